@@ -1,0 +1,1 @@
+"""Frozen types and fact tables that every layer shares. No I/O."""

@@ -1,0 +1,70 @@
+"""How far a case's inputs are scaled down so that no right answer overflows its output type.
+
+An overflow would make a right kernel look wrong, and scaling too far would flush the inputs to zero and
+make any kernel look right. So the scale is the mildest power of two that is safe, and a case that has
+none is refused by the capability table.
+"""
+
+import math
+from typing import NamedTuple
+
+from farm.model.dtypes import Format
+from farm.model.problem import Problem
+
+LARGEST_SCALE = 1.5  # scale_A and scale_B are drawn from 0.5 to this
+_SIGMAS = 8
+
+# Mean, root mean square and peak of one element. Normal draws are clamped to their peak.
+PATTERN_MOMENTS = {
+    "normal": (0.0, 1.0, 6.0),
+    "uniform": (0.0, 0.58, 1.0),
+    "positive": (0.5, 0.58, 1.0),
+    "trig": (0.0, 0.71, 1.0),
+    "int": (0.0, 2.2, 3.0),
+}
+
+
+class Shifts(NamedTuple):
+    """Each operand is multiplied by two to the minus this."""
+
+    a: int
+    b: int
+    c: int
+    bias: int
+
+
+def _moments(pattern: str, element: Format) -> tuple[float, ...]:
+    if not element.is_integer or pattern == "int":
+        return PATTERN_MOMENTS[pattern]
+    return tuple(128 * moment for moment in PATTERN_MOMENTS["uniform" if pattern == "normal" else pattern])
+
+
+def _shift(peak: float, room: float) -> int:
+    return math.ceil(math.log2(min(peak, 1e308) / room)) if peak > room else 0
+
+
+def input_shifts(problem: Problem) -> Shifts:
+    case = problem.case
+    (mean_a, rms_a, peak_a), (mean_b, rms_b, peak_b) = (
+        _moments(case.init, element) for element in (problem.a, problem.b)
+    )
+    likely = case.k * mean_a * mean_b + _SIGMAS * math.sqrt(case.k) * rms_a * rms_b + peak_a * peak_b
+    product = min(likely, case.k * peak_a * peak_b)
+    # At least 1: a kernel may store the bare product before it applies alpha.
+    gain = max(1.0, abs(case.alpha)) * (1 if case.scale == "none" else LARGEST_SCALE**2)
+    largest = problem.out.largest
+    if problem.a.is_integer:
+        largest = min(largest, 2**31)  # the accumulator
+    both = _shift(product * gain, largest / 2)
+    peak_c = _moments(case.init, problem.out)[2]
+    return Shifts(
+        a=both // 2,
+        b=both - both // 2,
+        c=_shift(peak_c * abs(case.beta), largest / 4),
+        bias=_shift(peak_c, largest / 8),
+    )
+
+
+def keeps_its_digits(element: Format, shift: int) -> bool:
+    """Whether most inputs are still distinct from zero after the shift."""
+    return shift <= (5 if element.is_integer else -element.min_exponent)

@@ -1,0 +1,57 @@
+"""An attempt: one execution of a case by a kernel on a device."""
+
+from enum import StrEnum
+from statistics import median
+
+from farm.model.base import Frozen
+from farm.model.validation import ValidationReport
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    MISMATCH = "mismatch"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+    SLOW = "slow"
+    KNOWN = "known"
+    UNSUPPORTED = "unsupported"
+    NOT_RUN = "not_run"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Verdict.MISMATCH, Verdict.CRASHED, Verdict.TIMEOUT, Verdict.ERROR, Verdict.SLOW)
+
+    @property
+    def has_run(self) -> bool:
+        return self not in (Verdict.UNSUPPORTED, Verdict.NOT_RUN)
+
+
+class Timing(Frozen):
+    samples_s: tuple[float, ...]  # each is one launch's share of a block
+    launches_per_sample: int
+    rotating_bytes: int
+
+    @property
+    def median_s(self) -> float:
+        return median(self.samples_s)
+
+
+class Outcome(Frozen):
+    """What came of an attempt, as the child or, if that died, its supervisor tells it."""
+
+    verdict: Verdict
+    reason: str | None = None
+    composed: bool = False
+    validation: ValidationReport | None = None
+    timing: Timing | None = None
+    log: str | None = None  # a traceback, or the end of the child's output
+
+
+class Attempt(Frozen):
+    case_id: str
+    arch: str
+    kernel: str
+    device: str
+    duration_s: float
+    outcome: Outcome

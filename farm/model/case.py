@@ -1,0 +1,171 @@
+"""A case: one GEMM, in column-major BLAS terms, and the id that follows it from run to run.
+
+    D[m x n] = activation(alpha * scale_A * scale_B * op(A) op(B) + beta * C + bias)
+
+The id hashes the normal form, which leaves defaults out. Users' history hangs on it: a new field needs
+a default that means what cases meant before, and nothing else in `normal_form` may change.
+"""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
+
+from farm.model.base import Frozen
+from farm.model.dtypes import DType, default_out_dtype, parse_dtype
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+_lower = BeforeValidator(lambda value: str(value).lower())
+Size = Annotated[int, Field(ge=0, le=2**48), BeforeValidator(_not_a_flag)]
+Count = Annotated[int, Field(ge=1, le=2**48), BeforeValidator(_not_a_flag)]
+# Adding zero turns -0.0 into 0.0.
+Scalar = Annotated[float, Field(allow_inf_nan=False), AfterValidator(lambda value: value + 0.0)]
+SpeltDType = Annotated[DType, BeforeValidator(parse_dtype)]
+Trans = Annotated[Literal["NN", "NT", "TN", "TT"], BeforeValidator(lambda value: str(value).upper())]
+Activation = Annotated[Literal["none", "relu", "gelu"], _lower]
+Scale = Annotated[Literal["none", "tensor", "row"], _lower]
+Init = Annotated[Literal["normal", "uniform", "positive", "trig", "int"], _lower]
+
+
+class Layout(NamedTuple):
+    """One operand as it is stored: column-major, with the matrices of a batch back to back."""
+
+    rows: int
+    columns: int
+    ld: int
+    batch: int = 1
+
+    @property
+    def batch_stride(self) -> int:
+        return self.ld * self.columns
+
+    @property
+    def span(self) -> int:
+        """Elements from the first to the last, padding included."""
+        if self.rows == 0 or self.columns == 0:
+            return 0
+        return self.ld * (self.columns * self.batch - 1) + self.rows
+
+
+class Case(Frozen):
+    m: Size
+    n: Size
+    k: Size
+    batch: Count = 1
+    trans: Trans = "NN"
+    dtype: SpeltDType = "f32"
+    # The defaults of these five depend on the fields above: `_resolve` fills them in.
+    b_dtype: SpeltDType = "f32"
+    out_dtype: SpeltDType = "f32"
+    lda: Size = 0
+    ldb: Size = 0
+    ldd: Size = 0
+    alpha: Scalar = 1.0
+    beta: Scalar = 0.0
+    bias: bool = False
+    activation: Activation = "none"
+    scale: Scale = "none"
+    init: Init = "normal"
+    # Fields of an imported file that PyTorch cannot express, as sorted (name, value) pairs.
+    foreign: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def padded(cls, pad: int = 0, **fields: Any) -> Self:
+        """The case with `pad` elements added to each leading dimension."""
+        case = cls(**fields)
+        if not pad:
+            return case
+        if case.model_fields_set & {"lda", "ldb", "ldd"}:
+            raise ValueError("give either pad or lda, ldb and ldd, not both")
+        return cls(**fields, lda=case.lda + pad, ldb=case.ldb + pad, ldd=case.ldd + pad)
+
+    @model_validator(mode="after")
+    def _resolve(self) -> Self:
+        implied = self._implied()
+        for name, value in implied.items():
+            if name not in self.model_fields_set:
+                self.__dict__[name] = value
+        if self.out_dtype == "tf32":  # a way to multiply, stored as f32
+            self.__dict__["out_dtype"] = "f32"
+        for name in ("lda", "ldb", "ldd"):
+            if getattr(self, name) < implied[name]:
+                raise ValueError(
+                    f"{name} is {getattr(self, name)}, but {self.trans} {self.m}x{self.n}x{self.k} "
+                    f"needs at least {implied[name]}"
+                )
+        return self
+
+    def _implied(self) -> dict[str, Any]:
+        return {
+            "b_dtype": self.dtype,
+            "out_dtype": default_out_dtype(self.dtype),
+            "lda": max(1, self.a_layout.rows),
+            "ldb": max(1, self.b_layout.rows),
+            "ldd": max(1, self.m),
+        }
+
+    @model_serializer
+    def normal_form(self) -> dict[str, Any]:
+        defaults = _DEFAULTS | self._implied()
+        return {name: value for name, value in self.fields().items() if value != defaults[name]}
+
+    def fields(self) -> dict[str, Any]:
+        return {name: self.__dict__[name] for name in _DEFAULTS}
+
+    @cached_property
+    def case_id(self) -> str:
+        form = self.normal_form()
+        # At the top level, so that the id survives when a foreign field becomes one of ours.
+        form.update(form.pop("foreign", ()))
+        text = json.dumps({name: str(value) for name, value in form.items()}, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**(self.fields() | changes))
+
+    @property
+    def a_layout(self) -> Layout:
+        rows, columns = (self.m, self.k) if self.trans[0] == "N" else (self.k, self.m)
+        return Layout(rows, columns, self.lda, self.batch)
+
+    @property
+    def b_layout(self) -> Layout:
+        rows, columns = (self.k, self.n) if self.trans[1] == "N" else (self.n, self.k)
+        return Layout(rows, columns, self.ldb, self.batch)
+
+    @property
+    def d_layout(self) -> Layout:
+        return Layout(self.m, self.n, self.ldd, self.batch)
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.m * self.n * self.k * self.batch
+
+    @property
+    def label(self) -> str:
+        """The case in a few words: `bf16 TN 4096x32x8192 bias`."""
+        form = self.normal_form()
+        words = [self.dtype, self.trans, f"{self.m}x{self.n}x{self.k}"]
+        for name in ("m", "n", "k", "trans", "dtype"):
+            form.pop(name, None)
+        form.update(form.pop("foreign", ()))
+        words += [name if value is True else f"{name}={value}" for name, value in form.items()]
+        return " ".join(words)
+
+    def listing(self, name: str) -> dict[str, Any]:
+        """The case as `farm cases --json` and summary.json give it."""
+        fields = self.fields()
+        if foreign := fields.pop("foreign"):
+            fields["foreign"] = dict(foreign)
+        return {"case_id": self.case_id, "name": name, **fields}
+
+
+_DEFAULTS = {name: field.default for name, field in Case.model_fields.items()}

@@ -1,0 +1,80 @@
+"""The one stream of events that a run consists of.
+
+A pool reports them; the journal records them; the scheduler, the progress display and the summary each
+follow them. A *slot* is a pool's handle on one device, valid for one run.
+"""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from farm.model.attempt import Attempt
+from farm.model.base import Frozen
+from farm.model.fleet import Device
+
+
+class _Event(Frozen):
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class DeviceReady(_Event):
+    event: Literal["device_ready"] = "device_ready"
+    slot: int
+    device: Device
+
+
+class DeviceLost(_Event):
+    """A device, or its node, is gone or could not start. That is no fault of the case it had."""
+
+    event: Literal["device_lost"] = "device_lost"
+    slot: int
+    arch: str
+    where: str
+    reason: str
+
+
+class Attempted(_Event):
+    """A device has run one case, with each kernel in turn."""
+
+    event: Literal["attempted"] = "attempted"
+    slot: int
+    attempts: tuple[Attempt, ...]
+
+
+class ArchUnavailable(_Event):
+    """An arch has no device, and none is on its way."""
+
+    event: Literal["arch_unavailable"] = "arch_unavailable"
+    arch: str
+    reason: str
+
+
+class CaseAbandoned(_Event):
+    event: Literal["case_abandoned"] = "case_abandoned"
+    arch: str
+    case_id: str
+    reason: str
+
+
+class Notice(_Event):
+    event: Literal["notice"] = "notice"
+    message: str
+
+
+class Stopped(_Event):
+    """The run ends here, whatever is left."""
+
+    event: Literal["stopped"] = "stopped"
+    reason: str
+    by_signal: bool = False
+
+
+class Finished(_Event):
+    event: Literal["finished"] = "finished"
+
+
+Event = Annotated[
+    DeviceReady | DeviceLost | Attempted | ArchUnavailable | CaseAbandoned | Notice | Stopped | Finished,
+    Field(discriminator="event"),
+]

@@ -1,0 +1,90 @@
+"""Machines and devices: what a pool finds, what it asks of a device, and what the device turns out to be."""
+
+import os
+import platform
+
+from pydantic import Field
+
+from farm.model.archs import CPU, is_arch
+from farm.model.base import Frozen
+
+# Stands in a plan for "whatever GPUs there are" when none can be used.
+ANY_GPU = "gpu"
+THIS_MACHINE = "this machine"
+
+
+def host_name() -> str:
+    # In a pod the host name is the pod's, which does not say which machine is sick.
+    return os.environ.get("FARM_HOST") or platform.node()
+
+
+class Node(Frozen):
+    """The devices of one arch in one machine."""
+
+    host: str
+    arch: str
+    devices: int  # GPUs, or CPU cores
+    found_by: str  # "label" or "probe"
+    simulated: bool = False
+    node_id: str = ""  # Ray's
+    label: str = ""  # its farm/arch label, as written
+
+
+class Fleet(Frozen):
+    where: str  # for messages: "this machine", "the Ray cluster at ..."
+    nodes: tuple[Node, ...] = ()
+    # GPUs that are there but cannot be used, or a cluster that cannot be reached; each with its fix.
+    problems: tuple[str, ...] = ()
+
+    @property
+    def archs(self) -> list[str]:
+        return sorted({node.arch for node in self.nodes})
+
+    def why_absent(self, selector: str) -> str:
+        """What a user who asked for `selector` should know, and do."""
+        wanted = "usable GPU" if selector == ANY_GPU else f"{selector} device"
+        absence = f"{self.where} has no {wanted} (it has: {', '.join(self.archs) or 'nothing'})"
+        if self.problems:
+            return f"{absence}; {'; '.join(self.problems[:3])}"
+        if self.where == THIS_MACHINE:
+            remedy = "name a cluster with --address or FARM_ADDRESS, or try it without GPUs with --simulate"
+        else:
+            label = selector if is_arch(selector) else "ARCH"
+            remedy = f"start a node with --labels=farm/arch={label}, or wait for an autoscaler with --wait-for-nodes"
+        return f"{absence}; {remedy}"
+
+
+class DeviceRequest(Frozen):
+    """What a child is expected to find. It refuses to work on anything else."""
+
+    arch: str
+    stand_in: bool = False  # a CPU share that plays `arch`
+    host: str | None = None  # when not the machine's own name
+    share: int = 0
+    threads: int = 1
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.stand_in or self.arch == CPU
+
+
+class Device(Frozen):
+    id: str
+    host: str
+    arch: str
+    model: str
+    compute_units: int  # CUs, SMs or threads
+    memory_bytes: int
+    simulated: bool = False
+    arch_features: str = ""  # "sramecc+:xnack-"
+    uuid: str = ""
+    versions: dict[str, str] = Field(default_factory=dict)
+    switches: dict[str, str] = Field(default_factory=dict)
+
+
+class GpuSurvey(Frozen):
+    """One machine's GPUs as torch sees them: an arch for each, in torch's order."""
+
+    archs: tuple[str, ...] = ()
+    torch_build: str = ""
+    problem: str | None = None

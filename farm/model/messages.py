@@ -1,0 +1,48 @@
+"""What a supervisor and its child say to each other, one JSON line at a time. Never stored."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from farm.model.attempt import Outcome
+from farm.model.base import Frozen
+from farm.model.fleet import Device, DeviceRequest
+from farm.model.settings import KernelSpec, Settings
+
+
+class Hello(Frozen):
+    """The supervisor's first line. Each later one is a case."""
+
+    request: DeviceRequest
+    kernel: KernelSpec
+    settings: Settings
+    shares_device: bool  # with other kernels' children
+    scratch_folder: str  # the supervisor removes it, since a child may die at any time
+
+
+class Ready(Frozen):
+    reply: Literal["ready"] = "ready"
+    device: Device
+
+
+class Refused(Frozen):
+    """The device is not the one requested, or does not work."""
+
+    reply: Literal["refused"] = "refused"
+    reason: str
+
+
+class Loaded(Frozen):
+    """Follows `Ready`: the kernel's own module has been imported, or has failed to be."""
+
+    reply: Literal["loaded"] = "loaded"
+    failure: Outcome | None = None
+
+
+class Done(Frozen):
+    reply: Literal["done"] = "done"
+    outcome: Outcome
+    needs_restart: bool = False
+
+
+Reply = Annotated[Ready | Refused | Loaded | Done, Field(discriminator="reply")]

@@ -1,0 +1,41 @@
+"""The plan: all that a run was asked to do. It opens the journal, and needs no suite file to be read."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from farm.model.base import Frozen
+from farm.model.case import Case
+from farm.model.settings import KernelSpec, Settings
+from farm.model.version import JOURNAL_FORMAT, VERSION
+
+
+class PlannedCase(Frozen):
+    name: str
+    case: Case
+    source: str  # file:line
+    suites: tuple[str, ...]  # every suite that has it, directly or through an include
+    unsupported: dict[str, str] = Field(default_factory=dict)  # the reason, by kernel
+
+
+class ArchPlan(Frozen):
+    arch: str  # a family's own name, if none of its members was there
+    cases: tuple[PlannedCase, ...]
+
+
+class Plan(Frozen):
+    event: Literal["plan"] = "plan"
+    format: int = JOURNAL_FORMAT
+    # Early in the line, where `latest` finds them without reading the cases.
+    run_id: str
+    started_at: datetime
+    farm_version: str = VERSION
+    simulated: bool
+    suites: tuple[str, ...]  # those asked for
+    kernels: tuple[KernelSpec, ...]
+    settings: Settings
+    archs: tuple[ArchPlan, ...]
+
+    def kernels_to_run(self, planned: PlannedCase) -> tuple[str, ...]:
+        return tuple(kernel.name for kernel in self.kernels if kernel.name not in planned.unsupported)

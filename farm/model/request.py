@@ -1,0 +1,38 @@
+"""A submit as its user worded it. The fields are the flags of `farm submit`, in seconds and MiB."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from farm.model import defaults
+from farm.model.base import Frozen
+from farm.model.settings import CheckSettings, Settings, TimingSettings
+
+
+class Request(Frozen):
+    suites: tuple[str, ...] = Field(min_length=1)
+    archs: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    address: str | None = None
+    simulate: bool = False
+    workers: int | None = Field(default=None, ge=1)
+    wait_for_nodes: float = Field(default=0.0, ge=0)
+    out: Path | None = None
+    runs_dir: Path = Path(defaults.RUNS_DIR)
+    timeout: float | None = Field(default=None, gt=0)
+    seed: int = defaults.SEED
+    max_elements_to_check: int = Field(default=defaults.MAX_ELEMENTS_TO_CHECK, ge=0)
+    no_timing: bool = False
+    samples: int = Field(default=defaults.SAMPLES, ge=1)
+    time_budget: float = Field(default=defaults.TIME_BUDGET_S, gt=0)
+    rotating: int | None = Field(default=None, ge=0)
+
+    def settings(self) -> Settings:
+        usual_mib = defaults.SIMULATED_ROTATING_MIB if self.simulate else defaults.ROTATING_MIB
+        rotating_mib = usual_mib if self.rotating is None else self.rotating
+        timing = TimingSettings(samples=self.samples, rotating_mib=rotating_mib, budget_s=self.time_budget)
+        return Settings(
+            checks=CheckSettings(seed=self.seed, max_elements_to_check=self.max_elements_to_check),
+            timing=None if self.no_timing else timing,
+            timeout_s=self.timeout,
+        )

@@ -1,0 +1,54 @@
+"""What a run's attempts have in common: the kernels, and how each is checked and timed."""
+
+from pydantic import Field
+
+from farm.model import defaults
+from farm.model.base import Frozen
+from farm.model.case import Case
+
+TORCH = "torch"
+
+# A CPU without 16-bit instructions runs f16 at about 0.5 GFLOP/s; this allows for a busy one.
+_SLOWEST_CPU_FLOPS_PER_S = 2e8
+_LAUNCHES_OF_A_SLOW_CASE = 2
+
+
+class KernelSpec(Frozen):
+    name: str  # as results give it
+    # A user's kernel only:
+    module: str | None = None
+    function: str | None = None
+    # Its sources, by path below `folder`. They travel with the run; without any, the module is installed.
+    folder: str | None = None
+    files: dict[str, bytes] = Field(default_factory=dict)
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.module is None
+
+
+class CheckSettings(Frozen):
+    seed: int = defaults.SEED
+    max_elements_to_check: int = Field(default=defaults.MAX_ELEMENTS_TO_CHECK, ge=0)
+
+
+class TimingSettings(Frozen):
+    samples: int = Field(default=defaults.SAMPLES, ge=1)
+    rotating_mib: int = Field(default=defaults.ROTATING_MIB, ge=0)
+    budget_s: float = Field(default=defaults.TIME_BUDGET_S, gt=0, allow_inf_nan=False)
+
+
+class Settings(Frozen):
+    checks: CheckSettings = CheckSettings()
+    timing: TimingSettings | None = TimingSettings()
+    timeout_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+    def deadline_s(self, case: Case, *, on_cpu: bool) -> float:
+        """How long one attempt may take. Unless the user set it, it grows with the work asked for."""
+        if self.timeout_s is not None:
+            return self.timeout_s
+        launches_s = _LAUNCHES_OF_A_SLOW_CASE * case.flops / _SLOWEST_CPU_FLOPS_PER_S if on_cpu else 0
+        reference_s = 0.0
+        if self.checks.max_elements_to_check == 0:
+            reference_s = case.flops / (5 * _SLOWEST_CPU_FLOPS_PER_S)
+        return defaults.TIMEOUT_S + launches_s + reference_s + (self.timing.budget_s if self.timing else 0)

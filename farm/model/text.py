@@ -1,0 +1,33 @@
+"""Small pieces of wording that messages and reports share."""
+
+
+def printable(text: str) -> str:
+    """`text` with what a terminal would obey, or XML and UTF-8 refuse, spelt out as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    line = printable(" ".join(text[: 4 * limit].split()))
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def count_of(count: int, noun: str) -> str:
+    plural = "es" if noun.endswith(("ch", "s")) and noun != "arch" else "s"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"
+
+
+def size_text(size_bytes: int) -> str:
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size_bytes >> shift:
+            return f"{size_bytes / 2**shift:,.1f} {unit}"
+    return f"{size_bytes} B"
+
+
+def duration_text(seconds: float) -> str:
+    minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{whole_seconds:02}s" if minutes else f"{whole_seconds}s"
