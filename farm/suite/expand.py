@@ -1,0 +1,67 @@
+"""Multiplying out lists and ranges, with a count kept first so that a typo cannot eat the machine."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from pydantic import ValidationError
+
+from farm.suite.yaml_tree import Node, Place
+
+MAX_CASES = 2_000_000
+
+_RANGE = re.compile(r"\s*(-?\d{1,15})\s*\.\.\s*(-?\d{1,15})\s*(?:\.\.\s*(-?\d{1,15})\s*)?")
+
+
+class Choices:
+    """The values of one key: a scalar, an inclusive range `A..B[..step]`, or a list of those."""
+
+    def __init__(self, key: str, node: Node, *, ranges: bool = True) -> None:
+        self.place = node.place
+        items = node.value if isinstance(node.value, list) else [node]
+        self._parts: list[Sequence[object]] = [self._part(key, item, ranges) for item in items]
+
+    @staticmethod
+    def _part(key: str, node: Node, ranges: bool) -> Sequence[object]:
+        text = node.text(f"each value of {key}")
+        match = _RANGE.fullmatch(text) if ranges else None
+        if not match:
+            return (text,)
+        first, last, step = int(match[1]), int(match[2]), int(match[3] or 1)
+        if step < 1 or last < first:
+            raise node.place.error(f"{key}: the range {text} is empty; write first..last..step, rising")
+        return range(first, last + 1, step)
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._parts))
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(self._parts)
+
+
+class CaseBudget:
+    """Shared by all the files of one load."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def spend(self, count: int, place: Place) -> None:
+        self._spent += count
+        if self._spent > MAX_CASES:
+            raise place.error(f"this brings the cases to {self._spent:,}, past the limit of {MAX_CASES:,}")
+
+
+def first_complaint(error: ValueError) -> tuple[str | None, str]:
+    """The field that a case was refused for, if it was one field, and why."""
+    if not isinstance(error, ValidationError):
+        return None, str(error)
+    detail = error.errors()[0]
+    key = str(detail["loc"][0]) if detail["loc"] else None
+    if detail["type"] == "value_error":
+        return key, str(detail["ctx"]["error"])
+    if detail["type"] == "missing":
+        return key, "missing"
+    expectation = detail["msg"].split(", unable to")[0].replace("Input should be", "expected")
+    return key, f"{expectation}, got '{detail['input']}'"

@@ -1,0 +1,1 @@
+"""Other tools' problem files, one module per format."""

@@ -1,0 +1,62 @@
+"""From loaded suites and the archs that a fleet has, to each arch's list of cases."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from farm.model.archs import CPU, is_arch, known_members, selects
+from farm.model.capability import why_beyond_a_stand_in, why_unsupported
+from farm.model.case import Case
+from farm.model.fleet import ANY_GPU, Fleet
+from farm.model.plan import ArchPlan, PlannedCase
+from farm.model.problem import Problem
+from farm.model.settings import KernelSpec
+from farm.suite.tree import Entry, Suite
+
+
+def choose_archs(selectors: Sequence[str], fleet: Fleet) -> list[str]:
+    """The archs to plan for. A selector that matches nothing stays, so that its cases show as unrun."""
+    if not selectors:
+        gpus = [arch for arch in fleet.archs if arch != CPU]
+        # A GPU that is there but unusable must not turn into a green run on the CPU.
+        return gpus or ([CPU] if CPU in fleet.archs and not fleet.problems else [ANY_GPU])
+    chosen: list[str] = []
+    for selector in selectors:
+        chosen += [arch for arch in fleet.archs if selects(selector, arch)] or [selector]
+    return list(dict.fromkeys(chosen))
+
+
+def plan_arch(suites: Sequence[Suite], arch: str, kernels: Sequence[KernelSpec], *, stand_in: bool = False) -> ArchPlan:
+    # An absent family borrows its flagship's cases.
+    member = arch if is_arch(arch) else next(iter(known_members(arch)), None)
+    entries: dict[str, Entry] = {}
+    membership: dict[str, list[str]] = defaultdict(list)
+    for suite in suites:
+        for case_id, entry in suite.entries_for(member).items():
+            entries.setdefault(case_id, entry)
+    for part in dict.fromkeys(part for suite in suites for part in suite.parts(member)):
+        for case_id in part.entries_for(member):
+            membership[case_id].append(part.name)
+    cases = (
+        PlannedCase(
+            name=entry.name,
+            case=entry.case,
+            source=entry.source,
+            suites=tuple(membership[case_id]),
+            unsupported=_unsupported(entry.case, member, kernels, stand_in),
+        )
+        for case_id, entry in entries.items()
+    )
+    return ArchPlan(arch=arch, cases=tuple(cases))
+
+
+def suite_notices(suites: Sequence[Suite]) -> list[str]:
+    parts = (part for suite in suites for part in suite.parts(None))
+    return list(dict.fromkeys(notice for part in parts for notice in part.notices))
+
+
+def _unsupported(case: Case, arch: str | None, kernels: Sequence[KernelSpec], stand_in: bool) -> dict[str, str]:
+    too_large = why_beyond_a_stand_in(Problem(case, arch)) if stand_in and arch else None
+    reasons = {
+        kernel.name: why_unsupported(case, arch, through_torch=kernel.is_builtin) or too_large for kernel in kernels
+    }
+    return {name: reason for name, reason in reasons.items() if reason}

@@ -1,0 +1,67 @@
+"""A loaded suite: its own cases and the suites that it includes, each under a condition on the arch."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from farm.model.archs import CPU, selects
+from farm.model.case import Case
+
+
+@dataclass(frozen=True)
+class ArchFilter:
+    only: tuple[str, ...] = ()
+    excepted: tuple[str, ...] = ()
+    # hipBLASLt's `gpu_arch` and `gpu_arch_exclude`: searched for in an AMD arch's name, after "gfx".
+    only_pattern: str = ""
+    excepted_pattern: str = ""
+
+    def admits(self, arch: str | None) -> bool:
+        if arch is None:
+            return True
+        if self.only and not any(selects(selector, arch) for selector in self.only):
+            return False
+        if any(selects(selector, arch) for selector in self.excepted):
+            return False
+        if self.only_pattern and not _found(self.only_pattern, arch):
+            return False
+        return not (self.excepted_pattern and _found(self.excepted_pattern, arch))
+
+
+def _found(pattern: str, arch: str) -> bool:
+    return arch != CPU and arch.startswith("gfx") and re.search(pattern, arch[3:]) is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    case: Case
+    source: str
+    archs: ArchFilter = ArchFilter()
+
+
+@dataclass(eq=False)
+class Suite:
+    name: str
+    description: str = ""
+    entries: list[Entry] = field(default_factory=list)
+    includes: list[tuple["Suite", ArchFilter]] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # what an importer ignored
+
+    def parts(self, arch: str | None, seen: set["Suite"] | None = None) -> Iterator["Suite"]:
+        """The suites that this one includes on `arch`, at any depth and once each, and then itself."""
+        seen = set() if seen is None else seen
+        seen.add(self)
+        for included, condition in self.includes:
+            if included not in seen and condition.admits(arch):
+                yield from included.parts(arch, seen)
+        yield self
+
+    def entries_for(self, arch: str | None) -> dict[str, Entry]:
+        """By case id. Of equal cases, the first gives its name."""
+        distinct: dict[str, Entry] = {}
+        for part in self.parts(arch):
+            for entry in part.entries:
+                if entry.archs.admits(arch):
+                    distinct.setdefault(entry.case.case_id, entry)
+        return distinct

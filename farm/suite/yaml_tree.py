@@ -1,0 +1,141 @@
+"""YAML as a tree that remembers where each value came from, for our suites and for hipBLASLt's.
+
+PyYAML parses; this only assembles its events. Its own loaders would lose the lines, read `1e-3` as text
+and `no` as false, and could not start from anchors that a missing include would have defined. Every
+scalar stays text here, and the schema that reads it decides what it means.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from farm.model.errors import InputError
+from farm.model.text import size_text
+
+MAX_FILE_BYTES = 32 * 2**20
+MAX_NESTING = 32
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self}: {cause}")
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node]"
+    place: Place
+
+    def text(self, what: str) -> str:
+        if not isinstance(self.value, str):
+            raise self.place.error(f"{what} must be a single value")
+        return self.value
+
+    def mapping(self, what: str) -> "dict[str, Node]":
+        if self.value == "":
+            return {}
+        if not isinstance(self.value, dict):
+            raise self.place.error(f"{what} must be a mapping of keys to values")
+        return self.value
+
+    def items(self) -> "list[Node]":
+        """A list's items; anything else is a list of one, and an empty value a list of none."""
+        if self.value == "":
+            return []
+        return self.value if isinstance(self.value, list) else [self]
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError(f"{path}: larger than the limit of {size_text(MAX_FILE_BYTES)}")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
+
+
+def parse_documents(
+    text: str,
+    place_of_line: Callable[[int], Place],
+    *,
+    anchors: dict[str, Node] | None = None,
+    allow_repeated_keys: bool = False,
+) -> list[Node]:
+    """`place_of_line` maps a 0-based line of `text` to the file and line that it came from."""
+    events = yaml.parse(text, Loader=yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)
+    try:
+        return [
+            _Assembler(events, place_of_line, dict(anchors or {}), allow_repeated_keys).node(next(events), 0)
+            for event in events
+            if isinstance(event, yaml.DocumentStartEvent)
+        ]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        cause = f"not valid YAML: {error.problem}"
+        if error.context and error.context_mark:
+            cause += f" ({error.context} from line {place_of_line(error.context_mark.line).line})"
+        raise place_of_line(mark.line if mark else 0).error(cause) from error
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position)
+        raise place_of_line(line).error(f"not valid YAML: {error.reason}") from error
+
+
+@dataclass
+class _Assembler:
+    events: Iterator[Any]
+    place_of_line: Callable[[int], Place]
+    anchors: dict[str, Node]
+    allow_repeated_keys: bool
+
+    def node(self, event: Any, depth: int) -> Node:
+        place = self.place_of_line(event.start_mark.line)
+        if depth > MAX_NESTING:
+            raise place.error(f"nested deeper than the limit of {MAX_NESTING}")
+        if isinstance(event, yaml.AliasEvent):
+            # An alias shares its anchor's node, so no chain of them makes the tree grow.
+            if event.anchor not in self.anchors:
+                raise place.error(f"*{event.anchor} is not defined")
+            return self.anchors[event.anchor]
+        if isinstance(event, yaml.ScalarEvent):
+            node = Node(event.value, place)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = Node(list(self._children(depth)), place)
+        else:
+            node = Node(self._mapping(depth), place)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def _children(self, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            yield self.node(event, depth + 1)
+
+    def _mapping(self, depth: int) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        children = self._children(depth)
+        for key_node in children:
+            key, value = key_node.text("a key"), next(children)
+            if key == "<<":
+                for source in value.items():
+                    merged = source.mapping("what << merges") | merged
+            elif key in own and not self.allow_repeated_keys:
+                raise key_node.place.error(f"'{key}' is given twice")
+            else:
+                # A block list starts on the line below its key, but users look for the key.
+                own[key] = Node(value.value, key_node.place)
+        return merged | own

@@ -1,0 +1,1 @@
+"""The built-in suites, installed as the package `farm.builtin_suites`."""

@@ -1,0 +1,18 @@
+description: Every set that suits the arch; the nightly's suite
+include:
+  - smoke
+  - epilogues
+  - small-models
+  - {suite: cpu, arch: [cpu]}
+  - {suite: llm-prefill, arch: [gfx942, gfx950, gfx90a, sm90]}
+  - {suite: llm-decode, arch: [gfx942, gfx950, gfx90a, sm90]}
+  - {suite: llm-training, arch: [gfx942, gfx950, gfx90a, sm90]}
+  - {suite: llm-moe, arch: [gfx942, gfx950, sm90]}
+  - {suite: llm-desktop, arch: [navi3, navi4]}
+  - {suite: attention, arch: [gfx942, gfx950, gfx90a, navi3, navi4, sm90]}
+  - {suite: diffusion, arch: [gfx942, gfx950, gfx90a, navi3, navi4, sm90]}
+  - {suite: convolution, arch: [gfx942, gfx950, gfx90a, navi3, navi4, sm90]}
+  - {suite: squares, arch: [gfx942, gfx950, gfx90a, navi3, navi4, sm90]}
+  - {suite: fp8, arch: [gfx942, gfx950, navi4, sm90]}
+  # Any other GPU. When an arch gets sets of its own above, name it here too.
+  - {suite: general, except_arch: [gfx942, gfx950, gfx90a, navi3, navi4, sm90, cpu]}
