@@ -1,0 +1,76 @@
+"""The child process: one kernel on one device, case after case, until its supervisor hangs up.
+
+Kernels crash, hang and print, so the conversation has two pipes of its own, and everything that must
+outlive a crash (the deadline, the blame, the restart) is the supervisor's business.
+"""
+
+import faulthandler
+import os
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+from farm.model.attempt import Verdict
+from farm.model.base import Frozen
+from farm.model.case import Case
+from farm.model.messages import Done, Hello, Loaded, Ready, Refused
+
+
+def serve(requests: BinaryIO, replies: BinaryIO) -> None:
+    from farm.device.execute import Executor, failure_from
+    from farm.device.identify import WrongDevice, identify
+    from farm.device.kernels import load_kernel
+
+    def reply(message: Frozen) -> None:
+        replies.write(message.model_dump_json().encode() + b"\n")
+        replies.flush()
+
+    hello = Hello.model_validate_json(requests.readline())
+    try:
+        device = identify(hello.request)
+    except WrongDevice as error:
+        return reply(Refused(reason=str(error)))
+    executor = Executor(device, hello.settings)
+    if not executor.is_healthy():
+        return reply(Refused(reason=f"{device.id} cannot multiply two small matrices"))
+    os.environ["FARM_DEVICE_ID"] = device.id
+    reply(Ready(device=device))
+
+    try:
+        bind = load_kernel(hello.kernel, on_gpu=executor.on_gpu, scratch_folder=Path(hello.scratch_folder))
+    except Exception as error:
+        return reply(Loaded(failure=failure_from(error, "the kernel could not be loaded: ")))
+    reply(Loaded())
+
+    for line in requests:
+        outcome = executor.attempt(Case.model_validate_json(line), bind)
+        poisoned = outcome.verdict == Verdict.ERROR and not executor.is_healthy()
+        if hello.shares_device and not poisoned:
+            executor.release_memory()
+        reply(Done(outcome=outcome, needs_restart=poisoned))
+    return None
+
+
+def _die_with(parent_pid: int) -> None:
+    """A kernel that hangs would never notice its pipe closing."""
+    if sys.platform == "linux":
+        import ctypes
+        import signal
+
+        pr_set_pdeathsig = 1
+        ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGKILL)
+    if os.getppid() != parent_pid:
+        sys.exit("the supervisor is gone")
+
+
+def main() -> None:
+    parent_pid, request_fd, reply_fd = map(int, sys.argv[1:])
+    _die_with(parent_pid)  # before torch, which takes seconds to import
+    faulthandler.enable(all_threads=False)
+    for fd in (request_fd, reply_fd):
+        os.set_inheritable(fd, False)
+    serve(os.fdopen(request_fd, "rb"), os.fdopen(reply_fd, "wb"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""The device's own sense of time: events on a GPU, the monotonic clock on a CPU."""
+
+import time
+from typing import Any, Protocol
+
+import torch
+
+
+class Clock(Protocol):
+    def mark(self) -> Any:
+        """The moment at which all the work queued so far will be done. Does not wait."""
+
+    def wait(self) -> None:
+        """Returns when the device is idle, raising any error that its work left behind."""
+
+    def seconds_between(self, start: Any, end: Any) -> float: ...
+
+
+class HostClock:
+    def mark(self) -> float:
+        return time.perf_counter()
+
+    def wait(self) -> None:
+        pass
+
+    def seconds_between(self, start: float, end: float) -> float:
+        return end - start
+
+
+class GpuClock:
+    def mark(self) -> torch.cuda.Event:
+        event = torch.cuda.Event(enable_timing=True)
+        event.record()
+        return event
+
+    def wait(self) -> None:
+        torch.cuda.synchronize()
+
+    def seconds_between(self, start: torch.cuda.Event, end: torch.cuda.Event) -> float:
+        return float(start.elapsed_time(end)) / 1000

@@ -1,0 +1,92 @@
+"""What this process really runs on. `python -m farm.device.identify` lists a machine's GPUs for a pool."""
+
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from farm.device.switches import read_switches, set_for_case, set_for_device
+from farm.device.versions import read_versions
+from farm.model.fleet import Device, DeviceRequest, GpuSurvey, host_name
+
+
+class WrongDevice(Exception):
+    """This is not the device that was asked for."""
+
+
+def survey_gpus() -> GpuSurvey:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    archs = tuple(_arch_of(torch.cuda.get_device_properties(index))[0] for index in range(count))
+    return GpuSurvey(archs=archs, torch_build=_build())
+
+
+def identify(request: DeviceRequest) -> Device:
+    set_for_case("f32")
+    if request.on_cpu:
+        return _cpu_share(request)
+    archs = survey_gpus().archs
+    if not archs:
+        raise WrongDevice(f"{request.arch} was expected, but {_build()} sees no GPU")
+    if len(archs) > 1:
+        # One unsupported GPU in sight makes PyTorch drop hipBLASLt for all, and two workers could collide.
+        raise WrongDevice(f"the worker sees {len(archs)} GPUs, not one; check the *_VISIBLE_DEVICES variables")
+    if archs[0] != request.arch:
+        raise WrongDevice(f"the GPU is {archs[0]}, not {request.arch}; correct the node's farm/arch label")
+    set_for_device(on_gpu=True)
+    gpu: Any = torch.cuda.get_device_properties(0)  # torch's stubs lack the PCI fields
+    host = request.host or host_name()
+    return Device(
+        id=f"{host}/{gpu.pci_domain_id:04x}:{gpu.pci_bus_id:02x}:{gpu.pci_device_id:02x}",
+        host=host,
+        arch=request.arch,
+        arch_features=_arch_of(gpu)[1],
+        uuid=str(gpu.uuid),
+        model=gpu.name,
+        compute_units=gpu.multi_processor_count,
+        memory_bytes=gpu.total_memory,
+        versions=read_versions(on_gpu=True),
+        switches=read_switches(on_gpu=True),
+    )
+
+
+def _build() -> str:
+    kind = "ROCm" if torch.version.hip else "CUDA" if torch.version.cuda else "CPU"
+    return f"torch {torch.__version__} (a {kind} build)"
+
+
+def _arch_of(gpu: Any) -> tuple[str, str]:
+    # ROCm also calls itself "cuda" and reports a compute capability, which is not an arch.
+    if torch.version.hip:
+        arch, _, features = gpu.gcnArchName.partition(":")
+        return arch, features
+    return f"sm{gpu.major}{gpu.minor}", ""
+
+
+def _cpu_share(request: DeviceRequest) -> Device:
+    torch.set_num_threads(request.threads)
+    host = request.host or host_name()
+    model = re.search(r"model name\s*: (.+)", _text_of("/proc/cpuinfo"))
+    cgroup_limit = _text_of("/sys/fs/cgroup/memory.max").strip()
+    memory_bytes = psutil.virtual_memory().total
+    return Device(
+        id=f"{host}/cpu{request.share}",
+        host=host,
+        arch=request.arch,
+        simulated=request.stand_in,
+        model=model[1] if model else platform.machine(),
+        compute_units=request.threads,
+        memory_bytes=min(memory_bytes, int(cgroup_limit)) if cgroup_limit.isdigit() else memory_bytes,
+        versions=read_versions(on_gpu=False),
+        switches=read_switches(on_gpu=False),
+    )
+
+
+def _text_of(path: str) -> str:
+    return Path(path).read_text() if Path(path).exists() else ""
+
+
+if __name__ == "__main__":
+    print(survey_gpus().model_dump_json())

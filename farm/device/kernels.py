@@ -1,0 +1,69 @@
+"""Turns a kernel's description into something to bind cases to: PyTorch's path, or a user's function."""
+
+import importlib
+import importlib.util
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+from farm.device.torch_path import Bound, bind_torch
+from farm.model.gemm import Gemm, Kernel
+from farm.model.problem import Problem
+from farm.model.settings import KernelSpec
+
+Binder = Callable[[Gemm, Problem], Bound]
+
+
+class Declined(Exception):
+    """A user's kernel raised NotImplementedError. From PyTorch's own path, that is an error instead."""
+
+
+def load_kernel(spec: KernelSpec, *, on_gpu: bool, scratch_folder: Path | None = None) -> Binder:
+    if spec.module is None or spec.function is None:
+        return lambda gemm, problem: bind_torch(gemm, problem, on_gpu=on_gpu)
+    function = getattr(_import(spec, spec.module, scratch_folder), spec.function)
+    if not callable(function):
+        raise TypeError(f"{spec.name} is not a function")
+    return user_binder(function)
+
+
+def user_binder(function: Kernel) -> Binder:
+    def launch(gemm: Gemm) -> None:
+        try:
+            function(gemm)
+        except NotImplementedError as error:
+            raise Declined(str(error)) from error
+
+    return lambda gemm, problem: Bound(launch)
+
+
+def _import(spec: KernelSpec, module: str, scratch_folder: Path | None) -> ModuleType:
+    if spec.folder is None:
+        return importlib.import_module(module)
+    folder = Path(spec.folder)
+    # The original folder is better where this machine has it: the kernel may read other files there.
+    if not all(_holds(folder / name, source) for name, source in spec.files.items()):
+        folder = Path(tempfile.mkdtemp(dir=scratch_folder))
+        for name, source in spec.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(source)
+    sys.path.insert(0, str(folder))
+    if f"{module}.py" not in spec.files:
+        return importlib.import_module(module)
+    # By its path, since a file may be called anything, `random.py` included.
+    found = importlib.util.spec_from_file_location(module, folder / f"{module}.py")
+    assert found
+    assert found.loader
+    loaded = importlib.util.module_from_spec(found)
+    sys.modules.setdefault(module, loaded)
+    found.loader.exec_module(loaded)
+    return loaded
+
+
+def _holds(path: Path, source: bytes) -> bool:
+    try:
+        return path.read_bytes() == source
+    except OSError:
+        return False

@@ -1,0 +1,65 @@
+"""Copies of a case's operands for the timed launches, so that each reads from memory and not from cache."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from farm.device.views import gemm_of
+from farm.model.gemm import Gemm
+from farm.validate.operands import Buffer, Operands
+
+_ALIGNMENT_BYTES = 256  # libraries choose their kernels by how the pointers are aligned
+
+
+class Arena:
+    """The memory that copies rotate through. It outlives the case: fresh pages cost more than a small GEMM."""
+
+    def __init__(self) -> None:
+        self._memory: Tensor | None = None
+
+    def take(self, size_bytes: int, device: torch.device) -> Tensor:
+        if self._memory is None or len(self._memory) < size_bytes:
+            self.free()
+            # With room to spare, since the next case will round up differently.
+            self._memory = torch.empty(size_bytes + size_bytes // 16, dtype=torch.uint8, device=device)
+        return self._memory[:size_bytes]
+
+    def free(self) -> None:
+        self._memory = None
+
+
+class Rotation:
+    def __init__(self, operands: Operands, rotating_bytes: int, arena: Arena) -> None:
+        self._operands = operands
+        buffers = (operands.a, operands.b, operands.d)
+        self._sizes = [math.ceil(len(buffer.data) / _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES for buffer in buffers]
+        set_bytes = sum(self._sizes)
+        self._copies = max(1, math.ceil(rotating_bytes / set_bytes)) if set_bytes else 1
+        self.size_bytes = self._copies * set_bytes
+        operands.reset_output()
+        if self._copies > 1:
+            self._sets = arena.take(self.size_bytes, operands.device).view(self._copies, set_bytes)
+            first = self.operands_of(self._copies - 1)
+            for copy, original in zip((first.a, first.b, first.d), buffers, strict=True):
+                copy.data.copy_(original.data)
+            words = self._sets.view(torch.int64)
+            words[:-1].copy_(words[-1])
+
+    def operands_of(self, launch: int) -> Operands:
+        """Launches start at the copy that was written first, which the later ones have pushed out of cache."""
+        if self._copies == 1:
+            return self._operands
+        a, b, d = self._sets[launch % self._copies].split(self._sizes)
+
+        def moved(buffer: Buffer, memory: Tensor) -> Buffer:
+            return Buffer(buffer.element, buffer.layout, memory[: len(buffer.data)])
+
+        original = self._operands
+        return replace(original, a=moved(original.a, a), b=moved(original.b, b), d=moved(original.d, d))
+
+    def gemms(self, launches: int) -> list[Gemm]:
+        """Built ahead, since making a view takes longer than a small launch."""
+        distinct = [gemm_of(self.operands_of(index)) for index in range(min(launches, self._copies))]
+        return [distinct[launch % self._copies] for launch in range(launches)]

@@ -1,0 +1,1 @@
+"""The checks. They return a report and print nothing."""
