@@ -1,0 +1,46 @@
+"""Which pool a run gets: this machine's, a Ray cluster's, or a simulated cluster's."""
+
+import os
+from collections.abc import Sequence
+
+from farm.model.archs import flagship
+from farm.model.errors import InputError
+from farm.pool.local import LocalPool
+from farm.pool.protocol import Emit, Pool
+from farm.pool.ray_pool import RayPool
+from farm.pool.ray_target import RayTarget, parse_address
+
+LOCAL = "local"
+_DEFAULT_STAND_IN = "gfx942"
+_MAX_STAND_INS = 64  # each is a process with torch in it, on this one machine
+
+
+class Where:
+    def __init__(
+        self,
+        address: str | None = None,
+        simulate: bool = False,
+        selectors: Sequence[str] = (),
+        workers: int | None = None,
+    ) -> None:
+        self._target: RayTarget | None = None
+        self.stand_ins: dict[str, int] = {}
+        if simulate:
+            if address:
+                raise InputError("--simulate starts a cluster of its own, so it cannot go with --address")
+            archs = dict.fromkeys(map(flagship, selectors or [_DEFAULT_STAND_IN]))
+            # Two devices to a node, and at least two nodes.
+            self.stand_ins = dict.fromkeys(archs, workers or (2 if len(archs) > 1 else 4))
+            if sum(self.stand_ins.values()) > _MAX_STAND_INS:
+                raise InputError(f"--simulate stands in for at most {_MAX_STAND_INS} devices in all")
+            self._target = RayTarget(stand_ins=self.stand_ins)
+        else:
+            address = address or os.environ.get("FARM_ADDRESS") or os.environ.get("RAY_ADDRESS") or LOCAL
+            self._target = None if address == LOCAL else parse_address(address)
+
+    @property
+    def is_remote(self) -> bool:
+        return self._target is not None and self._target.address is not None
+
+    def open(self, emit: Emit) -> Pool:
+        return RayPool(self._target, emit) if self._target else LocalPool(emit)

@@ -1,0 +1,130 @@
+"""A helper process of farm's own, spoken to in lines over two pipes. Children and the Ray driver are such."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+
+from farm.model.text import printable
+
+_TAIL_BYTES = 4000
+_POLL_S = 0.2
+_REAP_S = 2.0  # a process stuck in a GPU driver may never die
+
+
+class Ended(Exception):
+    """The process is gone. The message says how: "was killed by SIGSEGV"."""
+
+
+class LineProcess:
+    def __init__(self, module: str, environment: Mapping[str, str], *, own_session: bool = False) -> None:
+        its_requests, requests = os.pipe()
+        self._replies, its_replies = os.pipe()
+        self._process = subprocess.Popen(
+            # -P, or a file in the working folder could shadow a module.
+            [sys.executable, "-P", "-m", module, str(os.getpid()), str(its_requests), str(its_replies)],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=(its_requests, its_replies),
+            # Ctrl-C must reach only the submitter, and whatever this spawns must be easy to find.
+            start_new_session=own_session,
+            process_group=None if own_session else 0,
+        )
+        os.close(its_requests)
+        os.close(its_replies)
+        self.pid = self._process.pid
+        self._requests = os.fdopen(requests, "wb")
+        self._poller = select.poll()
+        self._poller.register(self._replies, select.POLLIN)
+        self._received = bytearray()
+        self._tail = b""
+        self._closed = False
+        self._drain = threading.Thread(target=self._keep_tail, daemon=True)
+        self._drain.start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def output_tail(self) -> str:
+        return printable(self._tail.decode(errors="replace")).strip()
+
+    @property
+    def last_words(self) -> str:
+        return self.output_tail.rpartition("\n")[2]
+
+    def forget_output(self) -> None:
+        self._tail = b""
+
+    def send(self, line: str) -> None:
+        # If the process is gone, `receive` will say how.
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.write(line.encode() + b"\n")
+            self._requests.flush()
+
+    def receive(self, timeout_s: float) -> bytes:
+        """Raises `Ended` or `TimeoutError`."""
+        deadline = time.monotonic() + timeout_s
+        while (end := self._received.find(b"\n")) < 0:
+            # Something that it forked may keep the pipe open, so its end is not enough to go by.
+            was_alive = self.is_alive
+            if self._poller.poll(1000 * max(0, min(_POLL_S, deadline - time.monotonic()))):
+                if not (data := os.read(self._replies, 2**16)):
+                    raise self._ended()
+                self._received += data
+            elif not was_alive:
+                raise self._ended()
+            elif time.monotonic() >= deadline:
+                raise TimeoutError
+        line = bytes(self._received[:end])
+        del self._received[: end + 1]
+        return line
+
+    def hang_up(self, grace_s: float) -> None:
+        """Ends its input, and gives it a while to leave by itself."""
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.close()
+        self._wait(grace_s)
+
+    def kill(self) -> None:
+        """Ends it and its process group. Any thread may call this."""
+        if not self._closed:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        if not self._closed:
+            self.kill()
+            self._closed = True
+            self.hang_up(_REAP_S)
+            self._drain.join(_POLL_S)
+            os.close(self._replies)
+
+    def _wait(self, timeout_s: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout_s)
+
+    def _ended(self) -> Ended:
+        self._wait(5 * _REAP_S)  # an interpreter that has closed its files may still be unloading torch
+        self._drain.join(_POLL_S)
+        code = self._process.returncode
+        if code is None:
+            return Ended("closed its pipe")
+        if code >= 0:
+            return Ended(f"exited with code {code}")
+        names = {member.value: member.name for member in signal.Signals}
+        return Ended(f"was killed by {names.get(-code, f'signal {-code}')}")
+
+    def _keep_tail(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as output:
+            while data := os.read(output.fileno(), 2**16):
+                self._tail = (self._tail + data)[-_TAIL_BYTES:]

@@ -1,0 +1,65 @@
+"""What a run asks of a pool. A pool never blocks the run: it answers with events, from its own threads."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal, Protocol
+
+from pydantic import Field
+
+from farm.model.base import Frozen
+from farm.model.case import Case
+from farm.model.events import Event
+from farm.model.fleet import Fleet
+from farm.model.settings import KernelSpec, Settings
+
+
+class Survey(Frozen):
+    """The first command. The pool answers with `Surveyed`."""
+
+    command: Literal["survey"] = "survey"
+    selectors: tuple[str, ...] = ()
+    workers: int | None = None  # per arch; all that there are by default
+    wait_for_nodes_s: float = 0.0
+
+
+class Open(Frozen):
+    """Takes devices of these archs. Each reports `DeviceReady`; an arch without any, `ArchUnavailable`."""
+
+    command: Literal["open"] = "open"
+    cases_by_arch: dict[str, int]  # no arch needs more devices than it has cases
+    kernels: tuple[KernelSpec, ...]
+    settings: Settings
+
+
+class Run(Frozen):
+    """Answered by `Attempted` or `DeviceLost`."""
+
+    command: Literal["run"] = "run"
+    slot: int
+    case: Case
+    kernels: tuple[str, ...]
+
+
+class Release(Frozen):
+    """An arch is done: its devices are free for other runs."""
+
+    command: Literal["release"] = "release"
+    arch: str
+
+
+Command = Annotated[Survey | Open | Run | Release, Field(discriminator="command")]
+
+
+class Surveyed(Frozen):
+    event: Literal["surveyed"] = "surveyed"
+    fleet: Fleet
+
+
+PoolEvent = Surveyed | Event
+Emit = Callable[[PoolEvent], None]
+
+
+class Pool(Protocol):
+    def send(self, command: Command) -> None: ...
+
+    def close(self) -> None:
+        """Leaves no process behind."""

@@ -1,0 +1,98 @@
+"""The pool for a Ray cluster, as the submitter sees it: a line to the driver process.
+
+Ray ends its driver without an exception when the head dies, and prints as it likes. So the driver is a
+process of its own, and the one that owns the journal and the exit code never imports Ray.
+"""
+
+import contextlib
+import math
+import os
+import threading
+import time
+
+import psutil
+from pydantic import TypeAdapter
+
+from farm.model.events import Stopped
+from farm.model.fleet import Fleet
+from farm.model.text import one_line
+from farm.pool.process import Ended, LineProcess
+from farm.pool.protocol import Command, Emit, PoolEvent, Surveyed
+from farm.pool.ray_target import RayTarget, StandInHome
+
+CONNECT_TIMEOUT_S = 45.0
+_SIMULATED_START_TIMEOUT_S = 600.0
+_SHUTDOWN_TIMEOUT_S = 10.0
+_EVENT: TypeAdapter[PoolEvent] = TypeAdapter(PoolEvent)
+
+
+class RayPool:
+    def __init__(self, target: RayTarget, emit: Emit) -> None:
+        self._target = target
+        self._emit = emit
+        self._closing = False
+        self._connected = False
+        self._home = StandInHome() if target.address is None else None
+        environment = self._home.environment(os.environ) if self._home else os.environ
+        self._driver = LineProcess("farm.pool.ray_driver", environment, own_session=True)
+        self._driver.send(target.model_dump_json())
+        self._relay = threading.Thread(target=self._relay_events, daemon=True)
+        self._relay.start()
+
+    def send(self, command: Command) -> None:
+        self._driver.send(command.model_dump_json())
+
+    def close(self) -> None:
+        self._closing = True
+        # A simulated cluster is all ours, and killing it is quicker than asking it to stop.
+        self._driver.hang_up(_SHUTDOWN_TIMEOUT_S if self._connected and not self._home else 0)
+        kill_session(self._driver.pid)
+        self._relay.join(_SHUTDOWN_TIMEOUT_S)
+        self._driver.close()
+        if self._home:
+            self._home.remove()
+
+    def _relay_events(self) -> None:
+        surveyed = False
+        try:
+            # The driver's first line is empty, and says that it has reached the cluster.
+            self._driver.receive(_SIMULATED_START_TIMEOUT_S if self._home else CONNECT_TIMEOUT_S)
+            self._connected = True
+            while True:
+                event = _EVENT.validate_json(self._driver.receive(math.inf))
+                surveyed = True if isinstance(event, Surveyed) else surveyed
+                self._emit(event)
+        except TimeoutError:
+            cause = "no answer; a host:port address works only from one of the cluster's own nodes"
+        except Ended as ended:
+            cause = self._driver.last_words or f"the driver {ended}"
+            if self._connected:
+                cause = f"its driver {ended}, as it does when the head dies ({cause})"
+        if self._closing:
+            return
+        where = self._target.where
+        reason = one_line(f"{'lost' if self._connected else 'cannot reach'} {where}: {cause}", limit=500)
+        if not surveyed:
+            self._emit(Surveyed(fleet=Fleet(where=where, problems=(reason,))))
+        self._emit(Stopped(reason=reason))
+
+
+def kill_session(leader_pid: int) -> None:
+    """Ray's workers make process groups of their own, but stay in the session of what started them."""
+    deadline = time.monotonic() + _SHUTDOWN_TIMEOUT_S
+    while (members := _live_members(leader_pid)) and time.monotonic() < deadline:
+        for member in members:
+            with contextlib.suppress(psutil.Error):
+                member.kill()
+        time.sleep(0.05)
+
+
+def _live_members(session_id: int) -> list[psutil.Process]:
+    members = []
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            if pid != os.getpid() and os.getsid(pid) == session_id:
+                process = psutil.Process(pid)
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    members.append(process)
+    return members

@@ -1,0 +1,55 @@
+"""Finds a machine's GPUs, and notices those that are there but that torch cannot see."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from farm.model.fleet import GpuSurvey
+from farm.model.text import one_line
+
+_TIMEOUT_S = 120
+_MASKS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+_FIXES = {
+    "AMD": "install the ROCm build of torch (docs/install.md), and check that this user may open /dev/kfd",
+    "NVIDIA": "install a CUDA build of torch that the driver supports (docs/install.md)",
+}
+
+
+def attached_gpu_vendor(root: Path = Path("/")) -> str | None:
+    """By the driver's device files, which a container has only if it was given a GPU."""
+    if any((root / "dev").glob("nvidia[0-9]*")):
+        return "NVIDIA"
+    return "AMD" if (root / "dev/kfd").exists() else None
+
+
+def survey_gpus() -> GpuSurvey:
+    """Asks torch, in a process of its own."""
+    command = [sys.executable, "-P", "-m", "farm.device.identify"]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_S)
+    except subprocess.TimeoutExpired:
+        return GpuSurvey(problem=f"torch did not list the GPUs within {_TIMEOUT_S} s; is the driver hung?")
+    # Libraries print to the same stream.
+    answers = [line for line in done.stdout.splitlines() if line.startswith('{"archs"')]
+    if not answers:
+        cause = done.stderr.strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+        return GpuSurvey(problem=one_line(f"torch could not list the GPUs: {cause}"))
+    return with_unseen_gpus(GpuSurvey.model_validate_json(answers[0]), attached_gpu_vendor(), os.environ)
+
+
+def with_unseen_gpus(survey: GpuSurvey, vendor: str | None, environment: Mapping[str, str]) -> GpuSurvey:
+    if survey.archs or vendor is None:
+        return survey
+    masks = [f"{name}='{environment[name]}'" for name in (*_MASKS, "ROCR_VISIBLE_DEVICES") if name in environment]
+    fix = f"check {' and '.join(masks)}, or {_FIXES[vendor]}" if masks else _FIXES[vendor]
+    problem = f"there is an {vendor} GPU that {survey.torch_build} cannot see: {fix}; or ask for --arch cpu"
+    return survey.model_copy(update={"problem": problem})
+
+
+def device_mask(index: int, arch: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that leave a process only the `index`th of the GPUs that this one sees."""
+    names = _MASKS if arch.startswith("gfx") else _MASKS[1:]
+    inherited = next((environment[name] for name in names if environment.get(name)), None)
+    return dict.fromkeys(names, inherited.split(",")[index].strip() if inherited else str(index))

@@ -1,0 +1,1 @@
+"""Which device runs what next. Pure: events in, decisions out."""
