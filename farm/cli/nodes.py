@@ -1,0 +1,44 @@
+"""`farm nodes`: the fleet, by arch."""
+
+import sys
+
+import click
+
+from farm.cli.options import address_option
+from farm.model.errors import ExitCode
+
+
+@click.command()
+@address_option
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+def nodes(address: str | None, as_json: bool) -> None:
+    """List the devices of this machine or of a Ray cluster, by arch.
+
+    Exits with 3 if there is a GPU that cannot be used, or no device at all.
+    """
+    from farm.model.archs import CPU
+    from farm.model.text import count_of, printable
+    from farm.pool.choose import Where
+    from farm.report.console import plain_console, print_table
+    from farm.run import survey_fleet
+
+    fleet = survey_fleet(Where(address))
+    found = sorted(fleet.nodes, key=lambda node: (node.arch == CPU, node.arch, node.host))
+    if as_json:
+        for node in found:
+            click.echo(node.model_dump_json())
+    elif found:
+        rows = [
+            (
+                node.arch + " (simulated)" * node.simulated,
+                node.host,
+                count_of(node.devices, "core" if node.arch == CPU else "GPU"),
+                node.found_by,
+            )
+            for node in found
+        ]
+        print_table(plain_console(), ("arch", "host", "devices", "found by"), rows)
+    problems = fleet.problems or (() if found else (f"{fleet.where} has no device",))
+    for problem in problems:
+        click.echo(f"farm: {printable(problem)}", err=True)
+    sys.exit(ExitCode.INCOMPLETE if problems else ExitCode.PASSED)

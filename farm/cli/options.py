@@ -1,0 +1,41 @@
+"""Options and value types that several commands share."""
+
+import re
+from pathlib import Path
+
+import click
+
+from farm.model import defaults
+
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg]
+    """Seconds, from `90`, `1.5s`, `10m` or `2h`."""
+
+    name = "duration"
+
+    def __init__(self, *, allow_zero: bool = False) -> None:
+        self._allow_zero = allow_zero
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        match = re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+)\s*(ms|s|m|h|)", str(value).strip().lower())
+        if not match or not (float(match[1]) or self._allow_zero):
+            self.fail(f"'{value}' is not a positive duration such as 30, 30s, 10m or 2h", param, ctx)
+        return float(match[1]) * _SECONDS[match[2]]
+
+
+address_option = click.option(
+    "--address",
+    metavar="ADDRESS",
+    help="A Ray cluster: 'auto' or HOST:PORT, from one of its nodes. 'local' is this machine. "
+    "[default: FARM_ADDRESS, then RAY_ADDRESS, then local]",
+)
+runs_dir_option = click.option(
+    "--runs-dir",
+    type=click.Path(path_type=Path),
+    default=defaults.RUNS_DIR,
+    envvar="FARM_RUNS_DIR",
+    show_envvar=True,
+    help="The folder that holds run folders.",
+)

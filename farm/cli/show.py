@@ -1,0 +1,33 @@
+"""`farm show`: a run's summary, again."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from farm.cli.options import runs_dir_option
+
+
+@click.command()
+@click.argument("run", default="latest")
+@runs_dir_option
+@click.option("--json", "as_json", is_flag=True, help="Print it as summary.json has it.")
+def show(run: str, runs_dir: Path, as_json: bool) -> None:
+    """Print a run's summary again, and exit with the run's code.
+
+    RUN is a run folder, a run id or 'latest'. The summary is replayed from the journal, so a run that was
+    killed, or is still going, can be shown too.
+    """
+    from farm.analysis.summary import summarise
+    from farm.report.console import plain_console, print_summary
+    from farm.report.files import REPORTS
+    from farm.store.journal import read_journal
+    from farm.store.runs import find_run
+
+    folder = find_run(run, runs_dir)
+    summary = summarise(*read_journal(folder))
+    if as_json:
+        click.echo(REPORTS["summary.json"](summary), nl=False)
+    else:
+        print_summary(summary, folder, plain_console())
+    sys.exit(summary.exit_code)

@@ -1,0 +1,18 @@
+"""`farm suites`: the built-in suites."""
+
+import click
+
+
+@click.command()
+@click.option("--arch", help="Count only the cases for this arch.")
+def suites(arch: str | None) -> None:
+    """List the built-in suites."""
+    from farm.model.archs import flagship, parse_selector
+    from farm.report.console import plain_console, print_table
+    from farm.suite.load import builtin_suites, load_suites
+
+    member = flagship(parse_selector(arch)) if arch else None
+    rows = [
+        (suite.name, len(suite.entries_for(member)), suite.description) for suite in load_suites(list(builtin_suites()))
+    ]
+    print_table(plain_console(), ("suite", "cases", "description"), rows)

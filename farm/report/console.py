@@ -1,0 +1,85 @@
+"""The one-screen summary that ends a run, and that `farm show` prints again."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from farm.model.errors import ExitCode
+from farm.model.summary import Summary, count_verdicts
+from farm.model.text import one_line
+from farm.report import wording
+
+_MAX_FAILURES = 5
+_MAX_REMARKS = 3
+_STYLES = {ExitCode.PASSED: "bold green", ExitCode.FAILED: "bold red"}
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    """One that prints users' text as it is, and does not cut lines in a log."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1000
+    return console
+
+
+def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    rows = list(rows)
+    table = Table(box=None, pad_edge=False)
+    for column, title in enumerate(header):
+        numeric = bool(rows) and isinstance(rows[0][column], int)
+        table.add_column(Text(title), justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(f"{cell:,}" if isinstance(cell, int) else one_line(str(cell))) for cell in row))
+    for line in console.render_lines(table, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        console.print(text, soft_wrap=True)
+
+
+def print_summary(summary: Summary, folder: Path, console: Console) -> None:
+    def say(line: str = "", style: str = "") -> None:
+        indent = line[: len(line) - len(line.lstrip())]
+        console.print(Text(indent + one_line(line, limit=1000), style), soft_wrap=True)
+
+    def section(title: str, lines: Sequence[str], limit: int = _MAX_REMARKS, style: str = "bold") -> None:
+        if lines:
+            say(title, style)
+            for line in lines[:limit]:
+                say(f"  {line}")
+            if len(lines) > limit:
+                say(f"  and {len(lines) - limit:,} more, in summary.md")
+
+    say(f"Run {summary.run_id}: {', '.join(summary.suites)}", "bold")
+    if summary.simulated:
+        say(wording.SIMULATED, "yellow")
+    _print_counts(summary, console)
+    if failures := summary.failures:
+        say("Failures", "bold red")
+        for result in failures[:_MAX_FAILURES]:
+            say(f"  {result.verdict} {result.title} [{result.case_id}] on {wording.where_text(result, summary)}")
+            say(f"    {result.reason}")
+        if len(failures) > _MAX_FAILURES:
+            say(f"  and {len(failures) - _MAX_FAILURES:,} more, in summary.md and results.csv")
+    gaps = [f"{arch}: {gap}" for arch, gap in summary.gaps.items()]
+    section("Incomplete", gaps, limit=len(gaps), style="bold yellow")
+    section("Unsupported", wording.unsupported_reasons(summary.results))
+    section("Notes", summary.notices)
+    say(f"Results in {folder}")
+    say(wording.headline(summary), _STYLES.get(summary.exit_code, "bold yellow"))
+
+
+def _print_counts(summary: Summary, console: Console) -> None:
+    verdicts = wording.verdicts_to_show(summary)
+    rows = []
+    for arch in summary.archs:
+        for kernel in summary.kernels:
+            results = summary.results_of(arch, kernel)
+            counts = count_verdicts(results)
+            devices = len({result.device for result in results if result.device})
+            best = max(wording.fastest_by_dtype(results), key=lambda result: result.tflops or 0, default=None)
+            speed = f"{wording.speed_text(best.tflops)} ({best.case['dtype']})" if best else ""
+            rows.append([arch, kernel, devices, *(counts[verdict] for verdict in verdicts), speed])
+    print_table(console, ["arch", "kernel", "devices", *verdicts, "fastest"], rows)

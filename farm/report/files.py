@@ -1,0 +1,32 @@
+"""Writes every report into the run folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from farm.model.summary import Summary
+from farm.report.junit import render_junit
+from farm.report.markdown import render_markdown
+from farm.report.metrics import render_metrics
+from farm.report.table import render_csv
+
+REPORTS: dict[str, Callable[[Summary], str]] = {
+    "summary.json": lambda summary: summary.model_dump_json(indent=1) + "\n",
+    "summary.md": render_markdown,
+    "junit.xml": render_junit,
+    "results.csv": render_csv,
+    "metrics.prom": render_metrics,
+}
+
+
+def write_reports(summary: Summary, folder: Path) -> list[str]:
+    """Returns what went wrong. One report that cannot be written does not stop the others."""
+    problems = []
+    for name, render in REPORTS.items():
+        # Whoever watches the folder never sees half a file.
+        partial = folder / f".{name}.partial"
+        try:
+            partial.write_bytes(render(summary).encode())
+            partial.replace(folder / name)
+        except OSError as error:
+            problems.append(f"cannot write {folder / name}: {error.strerror}")
+    return problems

@@ -1,0 +1,55 @@
+"""junit.xml: a test suite per arch and kernel, a test case per result.
+
+What did not run is an error, not a skip: a CI page must not be green when the exit code is not.
+"""
+
+import io
+
+from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from farm.model.attempt import Verdict
+from farm.model.summary import Result, Summary
+from farm.model.text import printable
+
+_ELEMENTS = {
+    Verdict.MISMATCH: Failure,
+    Verdict.SLOW: Failure,
+    Verdict.CRASHED: Error,
+    Verdict.TIMEOUT: Error,
+    Verdict.ERROR: Error,
+    Verdict.NOT_RUN: Error,
+    Verdict.KNOWN: Skipped,
+    Verdict.UNSUPPORTED: Skipped,
+}
+
+
+def render_junit(summary: Summary) -> str:
+    document = JUnitXml(f"farm {summary.run_id}")
+    for arch in summary.archs:
+        for kernel in summary.kernels:
+            name = printable(f"{'simulated.' * summary.simulated}{arch}.{kernel}")
+            results = summary.results_of(arch, kernel)
+            cases = [_test_case(result, name) for result in results]
+            if arch in summary.gaps and not any(result.verdict == Verdict.NOT_RUN for result in results):
+                cases.append(TestCase("something ran", name, 0))
+                cases[-1].result = [Error(printable(summary.gaps[arch]), Verdict.NOT_RUN.value)]
+            suite = TestSuite(name)
+            suite.timestamp = summary.started_at.isoformat(timespec="seconds")
+            suite.add_property("run_id", summary.run_id)
+            suite.add_property("simulated", str(summary.simulated).lower())
+            suite.add_testcases(cases)
+            document.add_testsuite(suite)
+    document.update_statistics()
+    output = io.BytesIO()
+    document.write(output)
+    return output.getvalue().decode()
+
+
+def _test_case(result: Result, suite_name: str) -> TestCase:
+    case = TestCase(printable(f"{result.title} [{result.case_id}]"), suite_name, round(result.duration_s, 3))
+    if result.verdict in _ELEMENTS:
+        element = _ELEMENTS[result.verdict](printable(result.reason or ""), result.verdict.value)
+        details = (f"defined at {result.source}", result.device and f"ran on {result.device}", result.log)
+        element.text = printable("\n".join(filter(None, details)))
+        case.result = [element]
+    return case

@@ -1,0 +1,53 @@
+"""Sends a summary's metrics to a Prometheus Pushgateway."""
+
+from collections.abc import Callable
+from functools import partial
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import unquote, urlsplit
+
+from prometheus_client import push_to_gateway
+from prometheus_client.exposition import basic_auth_handler, default_handler
+
+from farm.model.errors import FarmError, InputError
+from farm.model.summary import Summary
+from farm.model.text import one_line
+from farm.report.metrics import LAST_SUCCESS, gauges_by_group, registry_of
+
+_TIMEOUT_S = 10
+
+
+class PushError(FarmError):
+    pass
+
+
+class Pushgateway:
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url if "://" in url else f"http://{url}")
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError(url)
+        except ValueError as error:
+            raise InputError("--pushgateway must be an http or https URL, such as http://gateway:9091") from error
+        # Without the password, so that no message can leak it.
+        self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        self._handler: Callable[..., Any] = default_handler
+        if parts.username:
+            user, password = unquote(parts.username), unquote(parts.password or "")
+            self._handler = partial(basic_auth_handler, username=user, password=password)
+
+    def push(self, summary: Summary) -> None:
+        """Each push replaces its whole group, so a case that was fixed or removed disappears."""
+        job = "farm_simulated" if summary.simulated else "farm"
+        put = partial(push_to_gateway, self.url, timeout=_TIMEOUT_S, handler=self._handler)
+        try:
+            for group, gauges in gauges_by_group(summary).items():
+                results = [gauge for gauge in gauges if gauge.name != LAST_SUCCESS]
+                put(job, registry_of(results), group._asdict())
+                # In a group of its own, or a failing run would erase it.
+                if success := [gauge for gauge in gauges if gauge.name == LAST_SUCCESS]:
+                    put(f"{job}_success", registry_of(success), group._asdict())
+        except (OSError, HTTPException, ValueError) as error:
+            detail = error.read().decode(errors="replace") if isinstance(error, HTTPError) else ""
+            raise PushError(one_line(f"could not push to {self.url}: {error} {detail}")) from error

@@ -1,0 +1,38 @@
+"""results.csv: a row per result, for a spreadsheet."""
+
+import csv
+import io
+
+from farm.model.case import Case
+from farm.model.summary import Summary
+from farm.model.text import printable
+
+_CASE_COLUMNS = tuple(name for name in Case.model_fields if name != "foreign")
+_LEADING = ("case_id", "name", "arch", "kernel", "verdict", "time_s", "tflops")
+_TRAILING = ("composed", "simulated", "device", "blame", "reason", "source")
+
+
+def render_csv(summary: Summary) -> str:
+    output = io.StringIO()
+    writer = csv.writer(output)
+    writer.writerow([*_LEADING, *_CASE_COLUMNS, "error_over_bound", *_TRAILING, "suites"])
+    for result in summary.results:
+        row = [
+            *(getattr(result, name) for name in _LEADING),
+            *(result.case[name] for name in _CASE_COLUMNS),
+            result.validation.error_over_bound if result.validation else None,
+            *(getattr(result, name) for name in _TRAILING),
+            " ".join(result.suites),
+        ]
+        writer.writerow(map(_cell, row))
+    return output.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    # A spreadsheet would run these as formulas.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t") else text

@@ -1,0 +1,54 @@
+"""What the terminal summary and summary.md both say, so that they never disagree."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from farm.model.attempt import Verdict
+from farm.model.errors import ExitCode
+from farm.model.summary import Counts, Result, Summary
+from farm.model.text import count_of, duration_text
+
+SIMULATED = "SIMULATED: CPUs stood in for the GPUs, so this run says nothing about real devices."
+STATUS = {
+    ExitCode.PASSED: "PASSED",
+    ExitCode.FAILED: "FAILED",
+    ExitCode.INCOMPLETE: "INCOMPLETE",
+    ExitCode.INTERRUPTED: "INTERRUPTED",
+}
+
+
+def headline(summary: Summary) -> str:
+    status = STATUS[summary.exit_code] + (" (simulated)" if summary.simulated else "")
+    return f"{status}: {counts_text(summary.counts)} in {duration_text(summary.duration_s)}"
+
+
+def counts_text(counts: Counts) -> str:
+    parts = [f"{count:,} {verdict.replace('_', ' ')}" for verdict, count in counts.items() if count]
+    return ", ".join(parts) or "no cases"
+
+
+def verdicts_to_show(summary: Summary) -> list[Verdict]:
+    return [verdict for verdict, count in summary.counts.items() if count or verdict == Verdict.PASSED]
+
+
+def unsupported_reasons(results: Iterable[Result]) -> list[str]:
+    reasons = Counter(result.reason for result in results if result.verdict == Verdict.UNSUPPORTED)
+    return [f"{count_of(count, 'case')}: {reason}" for reason, count in reasons.most_common()]
+
+
+def fastest_by_dtype(results: Iterable[Result]) -> list[Result]:
+    """Composed cases are left out, since their time is not one library GEMM's."""
+    timed = [result for result in results if result.tflops and not result.composed]
+    timed.sort(key=lambda result: result.tflops or 0)
+    return list({result.case["dtype"]: result for result in timed}.values())
+
+
+def speed_text(tflops: float | None) -> str:
+    if tflops is None:
+        return ""
+    return f"{tflops:,.1f} TFLOP/s" if tflops >= 1 else f"{tflops * 1000:.3g} GFLOP/s"
+
+
+def where_text(result: Result, summary: Summary) -> str:
+    kernel = [result.kernel] if len(summary.kernels) > 1 else []
+    return ", ".join([result.arch, *kernel, *([result.device] if result.device else [])])

@@ -1,0 +1,106 @@
+"""The journal: a run's record, as append-only JSON Lines. The plan comes first, then events as they happen.
+
+Every report is a replay of it. Each line reaches the operating system before the run goes on, so a killed
+submitter loses at most the line that it was writing, and a reader ignores that one.
+"""
+
+import os
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from farm.model.base import Frozen
+from farm.model.errors import FarmError, InputError
+from farm.model.events import Event
+from farm.model.plan import Plan
+from farm.model.version import JOURNAL_FORMAT
+
+JOURNAL = "journal.jsonl"
+_HEAD_BYTES = 512
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+class JournalError(FarmError):
+    """A run that cannot be recorded must not go on."""
+
+
+class JournalWriter:
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self._path = folder / JOURNAL
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # Exclusive, so that of two runs aimed at one folder only one gets it.
+            self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
+        except OSError as error:
+            raise InputError(f"cannot start a run in {folder}: {error.strerror}") from error
+        self.append(plan)
+
+    def append(self, record: Frozen) -> None:
+        line = memoryview(record.model_dump_json(exclude_none=not isinstance(record, Plan)).encode() + b"\n")
+        try:
+            while line:
+                line = line[os.write(self._fd, line) :]
+        except OSError as error:
+            raise JournalError(f"cannot write {self._path}: {error.strerror}") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            os.fsync(self._fd)
+        except OSError as failure:
+            raise JournalError(f"cannot write {self._path}: {failure.strerror}") from failure
+        finally:
+            os.close(self._fd)
+
+
+def read_journal(folder: Path) -> tuple[Plan, Iterator[Event]]:
+    path = folder / JOURNAL
+    written_as = _head(path).get("format", JOURNAL_FORMAT)
+    if written_as != JOURNAL_FORMAT:
+        raise InputError(f"{path} is in format {written_as}, and this farm reads {JOURNAL_FORMAT}; upgrade it")
+    lines = _whole_lines(path)
+    try:
+        plan = Plan.model_validate_json(next(lines, b""))
+    except ValidationError as error:
+        raise InputError(f"{path}:1: no whole plan; the run never started, or this is not a journal") from error
+
+    def events() -> Iterator[Event]:
+        for number, line in enumerate(lines, start=2):
+            try:
+                yield _EVENT.validate_json(line)
+            except ValidationError as error:
+                raise InputError(f"{path}:{number}: damaged, or written by a newer farm") from error
+
+    return plan, events()
+
+
+def read_identity(folder: Path) -> tuple[str, datetime] | None:
+    """A run's id and start, without reading its plan."""
+    try:
+        head = _head(folder / JOURNAL)
+        return head["run_id"], datetime.fromisoformat(head["started_at"])
+    except (InputError, KeyError, TypeError, ValueError):
+        return None
+
+
+def _head(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            head = from_json(file.read(_HEAD_BYTES), allow_partial=True)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except ValueError:
+        return {}
+    return head if isinstance(head, dict) else {}
+
+
+def _whole_lines(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from (line for line in file if line.endswith(b"\n"))
