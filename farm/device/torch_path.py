@@ -142,6 +142,8 @@ def _scaled_mm_does_it_all(problem: Problem, on_gpu: bool) -> bool:
         return False
     if case.bias and (out.size_bytes != 2 or case.k == 0):  # with k = 0 the call leaves the bias out
         return False
+    if case.scale == "row" and 0 in (case.m, case.n):  # it refuses the strides of an empty scale
+        return False
     if not on_gpu:
         return True
     if case.scale == "row":
