@@ -8,8 +8,8 @@ from farm.model.case import Case
 
 TORCH = "torch"
 
-# A CPU without 16-bit instructions runs f16 at about 0.5 GFLOP/s; this allows for a busy one.
-_SLOWEST_CPU_FLOPS_PER_S = 2e8
+# Without 16-bit instructions, PyTorch's f16 falls below 0.1 GFLOP/s on power-of-two strides.
+_SLOWEST_CPU_FLOPS_PER_S = 2e7
 _LAUNCHES_OF_A_SLOW_CASE = 2
 
 

@@ -3,6 +3,7 @@
 It decides nothing about cases and keeps no record, so losing it loses no result.
 """
 
+import ctypes
 import os
 import shutil
 import socket
@@ -14,6 +15,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import BinaryIO
 
+import psutil
 import ray
 from pydantic import TypeAdapter
 
@@ -30,6 +32,7 @@ from farm.pool.simulated import start_cluster
 _LOOK_INTERVAL_S = 0.5
 _PROBE_TIMEOUT_S = 150.0
 _ORPHAN_GRACE_S = 5.0
+_PR_SET_CHILD_SUBREAPER = 36
 _COMMAND: TypeAdapter[Command] = TypeAdapter(Command)
 
 
@@ -45,8 +48,8 @@ class Driver:
         """Runs in a thread of its own. The submitter's end, even by SIGKILL, closes the pipe."""
         for line in requests:
             self._calls.put(partial(self._obey, _COMMAND.validate_json(line)))
-        self._calls.put(None)
-        if self._target.address:
+        if self._target.address:  # a simulated cluster is all ours, and quicker killed than asked to stop
+            self._calls.put(None)
             time.sleep(_ORPHAN_GRACE_S)  # the main thread releases the actors, unless Ray has it stuck
         leave(0)
 
@@ -116,6 +119,7 @@ def _connect(target: RayTarget) -> None:
 def leave(exit_code: int) -> None:
     """Ends this process and a simulated cluster with it, without waiting for Ray's threads."""
     kill_session(os.getpid())
+    psutil.wait_procs(psutil.Process().children(), timeout=_ORPHAN_GRACE_S)
     if home := os.environ.get(StandInHome.VARIABLE):
         shutil.rmtree(home, ignore_errors=True)
     os._exit(exit_code)
@@ -125,6 +129,9 @@ def main() -> None:
     _, request_fd, reply_fd = map(int, sys.argv[1:])
     for fd in (request_fd, reply_fd):
         os.set_inheritable(fd, False)
+    if sys.platform == "linux":
+        # Adopt a simulated cluster's orphans: a container's first process may never reap them.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     requests = os.fdopen(request_fd, "rb")
     driver = Driver(RayTarget.model_validate_json(requests.readline()), os.fdopen(reply_fd, "wb"))
     threading.Thread(target=driver.listen, args=(requests,), daemon=True).start()

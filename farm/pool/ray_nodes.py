@@ -87,10 +87,10 @@ class NodeWatcher:
 
     def _probe(self, node_id: str, ray_sees_gpus: bool) -> GpuSurvey | None:
         if node_id not in self._probes:
-            # It books nothing, so it runs on a full node too, and must see every GPU there.
-            unmasked = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
+            # It books nothing, so it runs on a full node too.
             options = {"num_cpus": 0, "label_selector": {NODE_ID_LABEL: node_id}, "max_retries": 0}
-            options |= {"runtime_env": unmasked} if ray_sees_gpus else {}
+            if ray_sees_gpus:  # older Ray hides the GPUs from a task that books none
+                options["runtime_env"] = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
             self._probes[node_id] = ray.remote(probe_node).options(**options).remote(ray_sees_gpus).future()
         probe = self._probes[node_id]
         if not probe.done():

@@ -44,8 +44,8 @@ class RayPool:
 
     def close(self) -> None:
         self._closing = True
-        # A simulated cluster is all ours, and killing it is quicker than asking it to stop.
-        self._driver.hang_up(_SHUTDOWN_TIMEOUT_S if self._connected and not self._home else 0)
+        # The driver tidies up when its input ends. The rest is for one that is stuck or already dead.
+        self._driver.hang_up(_SHUTDOWN_TIMEOUT_S if self._connected or self._home else 0)
         kill_session(self._driver.pid)
         self._relay.join(_SHUTDOWN_TIMEOUT_S)
         self._driver.close()

@@ -63,6 +63,8 @@ class StandInHome:
             # Despite its name, this is what makes Ray bind to loopback and not probe for its own address.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
+            # Even then a head reports once that statistics are off. Nothing can be sent to this.
+            "RAY_USAGE_STATS_REPORT_URL": "disabled:",
         }
 
     def remove(self) -> None:

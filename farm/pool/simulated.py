@@ -24,5 +24,6 @@ def start_cluster(stand_ins: dict[str, int]) -> str:
             labels={ARCH_LABEL: arch, STAND_IN_LABEL: "true", HOST_LABEL: f"sim-{arch}-{number}"},
             object_store_memory=_OBJECT_STORE_BYTES,
             include_dashboard=False,
+            no_monitor=True,
         )
     return str(cluster.address)

@@ -20,7 +20,7 @@ _INITS = {"rand_int": "int", "trig_float": "trig", "hpl": "uniform", "norm_dist"
 _INITS |= {"uniform_01": "positive", "integer_exact": "int"}
 _SCALES = {"0": "none", "false": "none", "none": "none", "1": "tensor", "true": "tensor", "scalar": "tensor"}
 _SCALES |= {"2": "row", "vector": "row"}
-_OFF = ("", "0", "0.0", "false", "none", "default", "hipblaslt_datatype_invalid")
+_OFF = re.compile(r"-?0*\.?0*|false|no|off|none|default|hipblaslt_datatype_invalid", re.IGNORECASE)
 # When on, each of these changes the result or the kind of kernel.
 _INEXPRESSIBLE = (
     *("grouped_gemm", "gradient", "use_e", "amaxD", "amaxScaleA", "amaxScaleB", "swizzleA", "swizzleB"),
@@ -52,7 +52,7 @@ class RecordReader:
             key, cause = first_complaint(error)
             raise place.error(f"{key}: {cause}" if key else cause) from error
         name = record.pop("name", None) or case.label
-        self._ignored.update(key for key, value in record.items() if value.lower() not in _OFF)
+        self._ignored.update(key for key, value in record.items() if _is_on(value))
         return Entry(name, case, str(place), archs)
 
     def notices(self) -> Iterator[str]:
@@ -62,10 +62,14 @@ class RecordReader:
             yield one_line(f"skipped {count_of(count, 'record')} of {function}, which is not a matmul")
 
 
+def _is_on(value: str) -> bool:
+    return not _OFF.fullmatch(value)
+
+
 def _case(record: dict[str, str]) -> Case:
     for key in record.keys() & {"m", "n", "k"}:
         raise ValueError(f"hipBLASLt would ignore '{key}' and use 128; write '{key.upper()}'")
-    foreign = {key: value for key in _INEXPRESSIBLE if (value := record.pop(key, "").lower()) not in _OFF}
+    foreign = {key: value for key in _INEXPRESSIBLE if _is_on(value := record.pop(key, "").lower())}
     fields: dict[str, Any] = {key.lower(): record.pop(key, 128) for key in "MNK"}
     fields["batch"] = record.pop("batch_count", 1)
     fields["trans"] = _transpose(record, "transA") + _transpose(record, "transB")
@@ -115,7 +119,7 @@ def _types(record: dict[str, str], foreign: dict[str, str]) -> dict[str, Any]:
 
 
 def _epilogue(record: dict[str, str], foreign: dict[str, str], out_dtype: str) -> dict[str, Any]:
-    fields: dict[str, Any] = {"bias": record.pop("bias_vector", "false").lower() not in _OFF}
+    fields: dict[str, Any] = {"bias": _is_on(record.pop("bias_vector", ""))}
     for key in record.keys() & {"alpha", "beta"}:
         value = record.pop(key)
         if value.lower().lstrip("-+.") in ("nan", "inf"):
@@ -155,7 +159,7 @@ def _leading_dimensions(record: dict[str, str], foreign: dict[str, str], packed:
     reads_c = packed.beta != 0
     if reads_c and lds["c"] != lds["d"]:
         foreign["ldc"] = str(lds["c"])
-    any_stride = record.pop("any_stride", "false").lower() not in _OFF
+    any_stride = _is_on(record.pop("any_stride", ""))
     for letter, layout in layouts.items():
         key, back_to_back = f"stride_{letter}", lds[letter] * layout.columns
         stride = at_least(key, 0 if any_stride and key in record else back_to_back)
