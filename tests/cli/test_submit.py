@@ -1,0 +1,154 @@
+"""`farm submit` on this machine, through real children."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import kernels
+from tests.support.commands import (
+    BIN,
+    KERNELS,
+    Started,
+    fake_gpus,
+    invoke,
+    read_summary,
+    run_farm,
+    start_farm,
+    verdicts_by_name,
+    wait_until,
+)
+
+BY_M = ("--arch", "cpu", "--kernel", f"{KERNELS}:by_m")
+
+
+def suite_of(**sizes):
+    return "cases:\n" + "".join(f"  - {{name: {name}, size: [{m}, 8, 8]}}\n" for name, m in sizes.items())
+
+
+def test_smoke_passes_and_leaves_a_whole_run_folder(tmp_path):
+    done = run_farm("submit", "--suite", "smoke", "--arch", "cpu", "--workers", 2, "--rotating", 4, cwd=tmp_path)
+    assert done.exit_code == 0, done.output
+    (folder,) = (tmp_path / "farm-runs").iterdir()
+    files = {"journal.jsonl", "summary.json", "summary.md", "junit.xml", "results.csv", "metrics.prom"}
+    assert {path.name for path in folder.iterdir()} == files
+    summary = read_summary(folder)
+    assert (summary["format"], summary["run_id"], summary["simulated"]) == (1, folder.name, False)
+    passed = [result for result in summary["results"] if result["verdict"] == "passed"]
+    assert len(passed) == summary["counts"]["passed"] > 30
+    assert all(result["time_s"] > 0 and result["tflops"] > 0 and result["device"] for result in passed)
+    assert "torch" in summary["devices"][0]["versions"]
+
+    shown = run_farm("show", "latest", cwd=tmp_path)
+    assert (shown.exit_code, shown.stdout) == (0, done.stdout)
+    assert "\x1b" not in done.output
+
+
+def test_each_fault_costs_exactly_its_own_case(write):
+    faults = ["WRONG", "SEGFAULT", "EXIT", "HANG", "RAISE", "DECLINE", "NOISY", "SPAWN"]
+    suite = write("s.yaml", suite_of(first=99, last=1, **{name.lower(): getattr(kernels, name) for name in faults}))
+    done = run_farm("submit", "--suite", suite, *BY_M, "--timeout", 5, "--samples", 1, "--rotating", 0, "--out", "run")
+    summary = read_summary("run")
+    assert done.exit_code == 1
+    assert verdicts_by_name(summary) == {
+        **dict.fromkeys(["first", "last", "noisy", "spawn"], "passed"),
+        "wrong": "mismatch",
+        "segfault": "crashed",
+        "exit": "crashed",
+        "hang": "timeout",
+        "raise": "error",
+        "decline": "unsupported",
+    }
+    results = {result["name"]: result for result in summary["results"]}
+    assert {result["kernel"] for result in results.values()} == {"kernels:by_m"}
+    assert (results["wrong"]["time_s"], results["wrong"]["tflops"]) == (None, None)
+    assert "killed by SIGSEGV" in results["segfault"]["reason"]
+    assert f"about to fault on {results['segfault']['device']}" in results["segfault"]["log"]
+    assert results["raise"]["reason"] == r"ValueError: no tile for \x1b[31m\udc80this"
+    assert done.survivors() == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_loses_no_result_and_leaves_no_process(write, number):
+    suite = write("s.yaml", suite_of(done=99, gated=kernels.WAIT, never=1))
+    started = start_farm("submit", "--suite", suite, *BY_M, "--no-timing", "--out", "run", env={"TEST_GATE": "."})
+    wait_until(lambda: list(Path().glob("waiting-*")))
+    started.process.send_signal(number)
+    started.finish()
+    wait_until(lambda: not started.survivors(), timeout_s=10)
+    shown = invoke("show", "run")
+    assert "1 passed, 2 not run" in shown.stdout
+    assert (started.exit_code, shown.exit_code) == ((130, 130) if number == signal.SIGINT else (-number, 3))
+
+
+def test_the_gpu_path_with_one_child_per_card(write):
+    suite = write("s.yaml", "include: [smoke, epilogues]\ncases: [{name: vast, size: [65536, 65536, 16]}]")
+    env = fake_gpus("gfx90a", "gfx942", "gfx1201") | {"HIP_VISIBLE_DEVICES": "1,2", "FARM_HOST": "box"}
+    done = run_farm("submit", "--suite", suite, "--rotating", 1, "--samples", 2, "--out", "run", env=env)
+    assert done.exit_code == 0, done.output
+    summary = read_summary("run")
+    assert [(device["arch"], device["id"], device["compute_units"]) for device in summary["devices"]] == [
+        ("gfx1201", "box/0000:c3:00", 304),
+        ("gfx942", "box/0000:c2:00", 304),
+    ]
+    assert summary["devices"][0]["versions"]["hip"] == "7.0.0"
+    assert summary["devices"][0]["switches"]["allow_bf16_reduced_precision_reduction"] == "False"
+    assert {result["reason"] for result in summary["results"] if result["verdict"] != "passed"} == {
+        "gfx1201 has no TF32",
+        "needs 16.0 GiB, and the device has 1.0 GiB",
+    }
+
+
+def test_a_journal_that_cannot_be_written_stops_the_run(write):
+    suite = write("s.yaml", "cases: [{m: 1..20, n: 8, k: 8}]")
+    limited = ["prlimit", "--fsize=8000", BIN / "farm", "submit", "--suite", suite, "--arch", "cpu", "--no-timing"]
+    done = Started(*limited, "--out", "run", env={"PYTHONDONTWRITEBYTECODE": "1"}).finish()
+    assert done.exit_code == 3
+    assert "cannot write run/journal.jsonl: File too large" in done.stdout
+    assert invoke("show", "run").exit_code == 3
+
+
+def test_a_dry_run_needs_no_device_and_writes_nothing(write):
+    done = invoke("submit", "--suite", write("s.yaml", "include: smoke"), "--arch", "gfx90a,navi4", "--dry-run")
+    assert done.exit_code == 0
+    assert [line.split()[0] for line in done.stdout.splitlines()[1:4]] == ["gfx90a", "gfx1201", "gfx1200"]
+    assert "gfx90a: 4 cases unsupported: gfx90a has no TF32" in done.stdout
+    assert [path.name for path in Path().iterdir()] == ["s.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--arch", "gfx942,"], "unknown arch ''"),
+        (["--address", "http://user:hunter2@head:8265"], "must be 'auto' or HOST:PORT"),
+        (["--address", "auto", "--simulate"], "cannot go with --address"),
+        (["--wait-for-nodes", "5m"], "needs a cluster"),
+        (["--timeout", "soon"], "not a positive duration"),
+        (["--workers", "0"], "--workers"),
+        (["--pushgateway", "ftp://gateway"], "must be an http or https URL"),
+        (["--out", f"{os.devnull}/run"], "not a folder"),
+    ],
+)
+def test_bad_usage_is_exit_2_and_starts_nothing(write, arguments, cause):
+    done = invoke("submit", "--suite", "smoke", *arguments)
+    assert (done.exit_code, cause in done.stderr, "hunter2" in done.stderr) == (2, True, False)
+    assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        (["--help"], {"torch", "ray", "pydantic"}),
+        (["submit", "--suite", "s.yaml", *BY_M, "--no-timing"], {"torch", "ray"}),
+    ],
+)
+def test_the_submitting_process_imports_neither_torch_nor_ray(write, arguments, unwanted):
+    write("s.yaml", suite_of(one=1))
+    program = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from farm.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True, check=True)
+    modules = set(done.stdout.splitlines()[-1].split())
+    assert "click" in modules
+    assert not modules & unwanted

@@ -1,0 +1,26 @@
+from contextlib import closing
+
+import pytest
+
+from farm.model.case import Case
+from farm.model.fleet import DeviceRequest
+from farm.model.settings import Settings
+from farm.pool.supervisor import DeviceUnusable, Supervisor
+from farm.suite.kernels import find_kernels
+from tests.support.commands import fake_gpus
+
+
+def test_a_worker_refuses_a_gpu_that_is_not_its_label():
+    torch_path = find_kernels([], runs_here=True)
+    supervisor = Supervisor(DeviceRequest(arch="gfx942"), torch_path, Settings(), fake_gpus("gfx90a"))
+    with closing(supervisor), pytest.raises(DeviceUnusable, match="the GPU is gfx90a, not gfx942"):
+        supervisor.start()
+
+
+def test_a_kernel_that_cannot_be_imported_fails_each_case_with_the_cause(write):
+    kernels = find_kernels([write("k.py", "import no_such_package\ndef run(gemm): ...") + ":run"], runs_here=True)
+    with closing(Supervisor(DeviceRequest(arch="cpu"), kernels, Settings())) as supervisor:
+        supervisor.start()
+        outcomes = [supervisor.run(Case(m=m, n=1, k=1), ["k:run"])[0].outcome for m in (1, 2)]
+    assert [outcome.verdict for outcome in outcomes] == ["error", "error"]
+    assert "could not be loaded: ModuleNotFoundError: No module named 'no_such_package'" in outcomes[1].reason

@@ -1,0 +1,75 @@
+import pytest
+
+from farm.model.fleet import Fleet, Node
+from farm.model.problem import Problem
+from farm.model.settings import KernelSpec
+from farm.suite.load import builtin_suites, load_suites
+from farm.suite.plan import choose_archs, plan_arch
+
+TORCH = [KernelSpec(name="torch")]
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return load_suites(["all"])[0]
+
+
+def test_all_reaches_every_builtin_suite(everything):
+    assert {part.name for part in everything.parts(None)} == builtin_suites().keys()
+
+
+@pytest.mark.parametrize(
+    ("arch", "has", "lacks"),
+    [
+        ("gfx942", {"llm-moe", "fp8"}, {"general", "cpu"}),
+        ("gfx90a", {"llm-training"}, {"fp8", "general"}),
+        ("gfx1101", {"llm-desktop"}, {"fp8", "llm-training"}),
+        ("gfx1200", {"llm-desktop", "fp8"}, {"general"}),
+        ("cpu", {"cpu"}, {"squares", "general"}),
+        ("gfx1400", {"general"}, {"cpu", "squares"}),
+    ],
+)
+def test_all_differs_by_arch(everything, arch, has, lacks):
+    names = {part.name for part in everything.parts(arch)}
+    assert names >= has | {"smoke"}
+    assert not names & lacks
+
+
+def test_smoke_has_every_type_and_layout():
+    cases = [entry.case for entry in load_suites(["smoke"])[0].entries]
+    assert {case.dtype for case in cases} == {"f64", "f32", "tf32", "f16", "bf16", "int8", "fp8", "bf8"}
+    assert {case.trans for case in cases} == {"NN", "NT", "TN", "TT"}
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx950", "gfx90a", "gfx1100", "gfx1201", "sm90", "cpu"])
+def test_outside_smoke_every_case_suits_its_arch_and_a_16_gib_card(everything, arch):
+    cases = plan_arch([everything], arch, TORCH).cases
+    assert [case.name for case in cases if case.unsupported and "smoke" not in case.suites] == []
+    assert max(Problem(case.case, arch).footprint_bytes for case in cases) < 14 * 2**30
+
+
+def test_a_stand_in_refuses_large_cases_and_shrinks_none(everything):
+    real, played = (plan_arch([everything], "gfx942", TORCH, stand_in=flag).cases for flag in (False, True))
+    assert [case.case for case in real] == [case.case for case in played]
+    assert all("too large" in case.unsupported["torch"] for case in played if case.case.flops > 1e9)
+
+
+def test_a_case_counts_in_each_suite_that_has_it():
+    (first, *_) = plan_arch(load_suites(["smoke", "all"]), "cpu", TORCH).cases
+    assert first.suites == ("smoke", "all")
+
+
+@pytest.mark.parametrize(
+    ("selectors", "present", "problems", "chosen"),
+    [
+        ([], ["cpu"], [], ["cpu"]),
+        ([], ["cpu", "gfx942", "sm90"], [], ["gfx942", "sm90"]),
+        ([], ["cpu"], ["a GPU that torch cannot see"], ["gpu"]),
+        (["cpu"], ["cpu"], ["a GPU that torch cannot see"], ["cpu"]),
+        (["navi", "gfx1100"], ["gfx1100", "gfx1201", "gfx942"], [], ["gfx1100", "gfx1201"]),
+        (["navi4", "gfx942"], ["cpu"], [], ["navi4", "gfx942"]),
+    ],
+)
+def test_a_gpu_request_never_falls_back_to_the_cpu(selectors, present, problems, chosen):
+    nodes = [Node(host="h", arch=arch, devices=1, found_by="probe") for arch in present]
+    assert choose_archs(selectors, Fleet(where="here", nodes=nodes, problems=problems)) == chosen

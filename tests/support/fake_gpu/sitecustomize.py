@@ -1,0 +1,76 @@
+"""With this folder on PYTHONPATH, torch sees the GPUs named in FAKE_GPUS and computes them on the CPU.
+
+Only torch is faked: pools, masks, supervisors and children are the real ones.
+"""
+
+import importlib.util
+import os
+import sys
+import time
+from types import SimpleNamespace
+
+
+def install(torch):
+    archs = os.environ["FAKE_GPUS"].split(",")
+    mask = os.environ.get("HIP_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES"))
+    visible = range(len(archs)) if mask is None else [int(index) for index in mask.split(",") if index]
+
+    def properties(index):
+        card = visible[index]
+        return SimpleNamespace(
+            name="Fake Instinct",
+            gcnArchName=f"{archs[card]}:sramecc+:xnack-",
+            major=9,
+            minor=4,
+            uuid=f"fake-{card}",
+            pci_domain_id=0,
+            pci_bus_id=0xC1 + card,
+            pci_device_id=0,
+            multi_processor_count=304,
+            total_memory=2**30,
+        )
+
+    class Event:
+        def __init__(self, enable_timing):
+            assert enable_timing
+
+        def record(self):
+            self.at = time.perf_counter()
+
+        def elapsed_time(self, end):
+            return 1000 * (end.at - self.at)
+
+    class AsOnAGpu(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            kwargs = dict(kwargs or {})
+            if function is torch.device and args == ("cuda",):
+                return torch.device("cpu")
+            if function in (torch.mm, torch.bmm) and kwargs.pop("out_dtype", None):
+                args = [operand.float() for operand in args]
+            if function is torch._addmm_activation and kwargs.get("use_gelu"):
+                linear = torch.addmm(*args, alpha=kwargs["alpha"])
+                return kwargs["out"].copy_(torch.nn.functional.gelu(linear, approximate="tanh"))
+            return function(*args, **kwargs)
+
+    torch.version.hip = "7.0.0"
+    torch.cuda.is_available = lambda: bool(visible)
+    torch.cuda.device_count = lambda: len(visible)
+    torch.cuda.get_device_properties = properties
+    torch.cuda.Event = Event
+    torch.cuda.synchronize = torch.cuda.empty_cache = lambda: None
+    torch.cuda.tunable.enable = lambda on=True: None
+    AsOnAGpu().__enter__()
+
+
+class AfterTorchImport:
+    def find_spec(self, name, path, target=None):
+        if name != "torch":
+            return None
+        sys.meta_path.remove(self)
+        spec = importlib.util.find_spec(name)
+        execute = spec.loader.exec_module
+        spec.loader.exec_module = lambda module: (execute(module), install(module))
+        return spec
+
+
+sys.meta_path.insert(0, AfterTorchImport())
