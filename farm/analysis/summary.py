@@ -6,6 +6,7 @@ It starts from the plan, not from the attempts, so whatever left no trace is `no
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from farm.analysis.kernels import coverage, with_agreement
 from farm.model.attempt import Attempt, Verdict
 from farm.model.errors import ExitCode
 from farm.model.events import (
@@ -71,11 +72,12 @@ class _Replay:
     def summary(self) -> Summary:
         plan = self._plan
         simulated = plan.simulated or any(device.simulated for device in self._devices.values())
+        kernels = tuple(kernel.name for kernel in plan.kernels)
         by_arch = {
             arch.arch: [
-                self._result(planned, arch.arch, kernel.name, simulated)
+                result
                 for planned in arch.cases
-                for kernel in plan.kernels
+                for result in with_agreement([self._result(planned, arch.arch, name, simulated) for name in kernels])
             ]
             for arch in plan.archs
         }
@@ -90,10 +92,11 @@ class _Replay:
             finished_at=self._last_at,
             suites=plan.suites,
             archs=tuple(by_arch),
-            kernels=tuple(kernel.name for kernel in plan.kernels),
+            kernels=kernels,
             settings=plan.settings,
             counts=count_verdicts(results),
             by_suite=tuple(_tallies(results)),
+            paths=tuple(path for arch, found in by_arch.items() for path in coverage(arch, kernels, found)),
             gaps=gaps,
             notices=tuple(dict.fromkeys(self._notices)),
             devices=tuple(sorted(self._devices.values(), key=lambda device: (device.arch, device.id))),

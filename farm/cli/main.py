@@ -8,6 +8,7 @@ import click
 
 from farm.cli.cases import cases
 from farm.cli.nodes import nodes
+from farm.cli.selftest import selftest
 from farm.cli.show import show
 from farm.cli.submit import submit
 from farm.cli.suites import suites
@@ -35,7 +36,7 @@ class _Farm(click.Group):
 
 @click.group(
     cls=_Farm,
-    commands=[submit, show, suites, cases, nodes],
+    commands=[submit, show, suites, cases, nodes, selftest],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
 @click.version_option(VERSION, prog_name="farm")

@@ -12,7 +12,8 @@ from farm.cli.options import runs_dir_option
 @click.argument("run", default="latest")
 @runs_dir_option
 @click.option("--json", "as_json", is_flag=True, help="Print it as summary.json has it.")
-def show(run: str, runs_dir: Path, as_json: bool) -> None:
+@click.option("--case", "wanted", metavar="CASE", help="Explain the results of one case, given by its id or name.")
+def show(run: str, runs_dir: Path, as_json: bool, wanted: str | None) -> None:
     """Print a run's summary again, and exit with the run's code.
 
     RUN is a run folder, a run id or 'latest'. The summary is replayed from the journal, so a run that was
@@ -20,13 +21,17 @@ def show(run: str, runs_dir: Path, as_json: bool) -> None:
     """
     from farm.analysis.summary import summarise
     from farm.report.console import plain_console, print_summary
+    from farm.report.explain import explain
     from farm.report.files import REPORTS
     from farm.store.journal import read_journal
     from farm.store.runs import find_run
 
     folder = find_run(run, runs_dir)
     summary = summarise(*read_journal(folder))
-    if as_json:
+    if wanted is not None:
+        results = summary.results_for(wanted)
+        click.echo("\n".join(result.model_dump_json() if as_json else explain(result) for result in results))
+    elif as_json:
         click.echo(REPORTS["summary.json"](summary), nl=False)
     else:
         print_summary(summary, folder, plain_console())

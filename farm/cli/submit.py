@@ -31,7 +31,8 @@ from farm.model import defaults
     "kernels",
     multiple=True,
     metavar="KERNEL",
-    help="The code under test: torch, FILE.py:FUNCTION or MODULE:FUNCTION. Repeatable. [default: torch]",
+    help="The code under test: FILE.py:FUNCTION, MODULE:FUNCTION, or one of torch, hipblaslt, rocblas, ck, cublas, "
+    "cublaslt, tunableop, onednn and native. Repeatable. [default: torch]",
 )
 @address_option
 @click.option("--simulate", is_flag=True, help="Start a Ray cluster on loopback, whose CPUs stand in for the archs.")
@@ -55,7 +56,7 @@ from farm.model import defaults
 @click.option(
     "--timeout",
     type=Duration(),
-    help=f"Per attempt. [default: {defaults.TIMEOUT_S:.0f}s, and more for a large case on a CPU]",
+    help=f"Per attempt. [default: {defaults.TIMEOUT_S:.0f}s, and more for a large case]",
 )
 @click.option("--seed", type=int, default=defaults.SEED, help="With the case id, decides a case's inputs.")
 @click.option(
@@ -65,6 +66,23 @@ from farm.model import defaults
     default=defaults.MAX_ELEMENTS_TO_CHECK,
     help="Elements of each output that the host recomputes; 0 is all of them.",
 )
+@click.option(
+    "--repeat",
+    type=click.IntRange(0, 10**9),
+    metavar="N",
+    default=defaults.REPEAT,
+    help="Further launches to compare with the first; raise it to hunt for rare errors.",
+)
+@click.option(
+    "--full-reference",
+    type=click.Choice(["auto", "always", "on-failure"]),
+    default="auto",
+    is_flag=False,
+    flag_value="always",
+    help="When to recompute the whole output in float64. 'auto' is wherever that is cheap; the bare flag, always.",
+)
+@click.option("--guard-pages", is_flag=True, help="On a CPU, end each operand at a page that faults when touched.")
+@click.option("--no-trace", is_flag=True, help="Do not record the names of the device kernels.")
 @click.option("--no-timing", is_flag=True, help="Check only.")
 @click.option(
     "--samples",
@@ -91,7 +109,7 @@ def submit(pushgateway: str | None, dry_run: bool, **options: Any) -> None:
     from farm.model.request import Request
     from farm.report.console import plain_console, print_summary
     from farm.report.preview import print_plan
-    from farm.report.pushgateway import PushError, Pushgateway
+    from farm.report.pushgateway import Pushgateway
     from farm.run import Submission
 
     gateway = Pushgateway(pushgateway) if pushgateway else None
@@ -100,9 +118,6 @@ def submit(pushgateway: str | None, dry_run: bool, **options: Any) -> None:
         print_plan(submission.preview(), submission.notices, plain_console())
         return
     summary = submission.run(lambda summary: print_summary(summary, submission.folder, plain_console()))
-    if gateway:
-        try:
-            gateway.push(summary)
-        except PushError as error:
-            click.echo(f"farm: {error}; the metrics are in {submission.folder / 'metrics.prom'}", err=True)
+    if gateway and (problem := gateway.try_push(summary)):
+        click.echo(f"farm: {problem}; the metrics are in {submission.folder / 'metrics.prom'}", err=True)
     sys.exit(summary.exit_code)

@@ -20,6 +20,7 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     from farm.device.execute import Executor, failure_from
     from farm.device.identify import WrongDevice, identify
     from farm.device.kernels import load_kernel
+    from farm.device.paths import select_path
 
     def reply(message: Frozen) -> None:
         replies.write(message.model_dump_json().encode() + b"\n")
@@ -30,13 +31,14 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
         device = identify(hello.request)
     except WrongDevice as error:
         return reply(Refused(reason=str(error)))
-    executor = Executor(device, hello.settings)
+    executor = Executor(device, hello.settings, hello.kernel.name)
     if not executor.is_healthy():
         return reply(Refused(reason=f"{device.id} cannot multiply two small matrices"))
     os.environ["FARM_DEVICE_ID"] = device.id
     reply(Ready(device=device))
 
     try:
+        select_path(hello.kernel.name, on_gpu=executor.on_gpu, scratch_folder=Path(hello.scratch_folder))
         bind = load_kernel(hello.kernel, on_gpu=executor.on_gpu, scratch_folder=Path(hello.scratch_folder))
     except Exception as error:
         return reply(Loaded(failure=failure_from(error, "the kernel could not be loaded: ")))

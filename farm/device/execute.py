@@ -1,32 +1,35 @@
-"""One attempt, start to end, inside the child: operands, launch, check, and only then timing."""
+"""One attempt, start to end, inside the child: the checks, and only then the timing."""
 
 import traceback
 
 import torch
 
 from farm.device.clock import Clock, GpuClock, HostClock
-from farm.device.inputs import fill_inputs, seed_of
-from farm.device.kernels import Binder, Declined
+from farm.device.kernels import Binder
+from farm.device.launcher import Launcher, Tracer
+from farm.device.paths import why_fell_back
 from farm.device.rotation import Arena
 from farm.device.switches import set_for_case
-from farm.device.timing import time_kernel
-from farm.device.views import gemm_of
+from farm.device.timing import single_sample, time_kernel
+from farm.device.trace import few, gpu_kernel_names, onednn_kernel_names, recorded_warnings
 from farm.model.archs import CPU
-from farm.model.attempt import Outcome, Verdict
+from farm.model.attempt import Outcome, Timing, Trace, Verdict
 from farm.model.capability import why_beyond_a_stand_in, why_too_large
 from farm.model.case import Case
+from farm.model.errors import Declined
 from farm.model.fleet import Device
+from farm.model.paths import TORCH
 from farm.model.problem import Problem
 from farm.model.settings import Settings
 from farm.model.text import one_line, printable
-from farm.validate.checks import check_output
-from farm.validate.operands import Operands
+from farm.validate.checker import Checker
 
 _MAX_TRACEBACK_CHARS = 4000
 
 
 class Executor:
-    def __init__(self, device: Device, settings: Settings) -> None:
+    def __init__(self, device: Device, settings: Settings, kernel_name: str) -> None:
+        self._kernel_name = kernel_name
         self._device = device
         self._settings = settings
         self.on_gpu = device.arch != CPU and not device.simulated
@@ -64,30 +67,44 @@ class Executor:
             torch.cuda.empty_cache()
 
     def _run(self, problem: Problem, bind: Binder) -> Outcome:
-        checks, timing_settings = self._settings.checks, self._settings.timing
-        set_for_case(problem.case.dtype)
-        seed = seed_of(problem.case, checks.seed)
-        operands = Operands.allocate(problem, self._torch_device)
-        fill_inputs(operands, seed)
-        operands.reset_output()
-        gemm = gemm_of(operands)
-        bound = bind(gemm, problem)
-        bound.launch(gemm)
-        self._clock.wait()
-        report = check_output(operands, bound.numerics, checks.max_elements_to_check, seed)
-        timing = None
-        if report.passed and timing_settings:
+        set_for_case(problem.case)
+        launcher = Launcher(bind, self._clock, self._tracer())
+        checker = launcher.checker(problem, self._torch_device, self._settings.checks)
+        with recorded_warnings() as caught:
             try:
-                timing = time_kernel(bound.launch, operands, timing_settings, self._clock, self._arena)
+                checker.run()
+                timing = self._time(launcher, checker) if checker.passed else None
             except Declined as declined:
-                raise RuntimeError("the kernel declined a case that it had already run") from declined
+                if checker.has_run_the_case or not checker.passed:
+                    raise RuntimeError("the kernel declined a case that it had already run") from declined
+                raise
+        report, warnings = checker.report(), few(str(warning.message) for warning in caught)
+        names = launcher.device_kernels
+        fell_back = why_fell_back(self._kernel_name, problem, names, warnings, on_gpu=self.on_gpu)
         return Outcome(
             verdict=Verdict.PASSED if report.passed else Verdict.MISMATCH,
             reason=report.reason,
-            composed=bound.composed,
+            composed=launcher.bound.composed,
             validation=report,
-            timing=timing,
+            timing=timing if report.passed else None,
+            trace=Trace(device_kernels=few(names or ()), warnings=warnings, fell_back=fell_back),
         )
+
+    def _tracer(self) -> Tracer | None:
+        if self.on_gpu:
+            return gpu_kernel_names if self._settings.trace else None
+        # On a CPU this borrows standard output, which a user's kernel may want. `onednn` cannot do without it.
+        is_wanted = self._settings.trace and self._kernel_name == TORCH
+        return onednn_kernel_names if is_wanted or self._kernel_name == "onednn" else None
+
+    def _time(self, launcher: Launcher, checker: Checker) -> Timing | None:
+        if (settings := self._settings.timing) is None:
+            return None
+        if launcher.warm_launch_s and launcher.warm_launch_s >= settings.budget_s:
+            return single_sample(launcher.warm_launch_s)
+        timing, output = time_kernel(launcher.bound.launch, checker.operands, settings, self._clock, self._arena)
+        checker.check_last_timed(output)
+        return timing
 
 
 def failure_from(error: BaseException, context: str = "") -> Outcome:

@@ -8,8 +8,10 @@ from typing import Any
 import psutil
 import torch
 
-from farm.device.switches import read_switches, set_for_case, set_for_device
+from farm.device.switches import read_switches, set_for_case
 from farm.device.versions import read_versions
+from farm.model.archs import CPU
+from farm.model.case import Case
 from farm.model.fleet import Device, DeviceRequest, GpuSurvey, host_name
 
 
@@ -23,8 +25,12 @@ def survey_gpus() -> GpuSurvey:
     return GpuSurvey(archs=archs, torch_build=_build())
 
 
+def arch_at(device: torch.device) -> str:
+    return _arch_of(torch.cuda.get_device_properties(device))[0] if device.type == "cuda" else CPU
+
+
 def identify(request: DeviceRequest) -> Device:
-    set_for_case("f32")
+    set_for_case(Case(m=1, n=1, k=1))
     if request.on_cpu:
         return _cpu_share(request)
     archs = survey_gpus().archs
@@ -35,7 +41,6 @@ def identify(request: DeviceRequest) -> Device:
         raise WrongDevice(f"the worker sees {len(archs)} GPUs, not one; check the *_VISIBLE_DEVICES variables")
     if archs[0] != request.arch:
         raise WrongDevice(f"the GPU is {archs[0]}, not {request.arch}; correct the node's farm/arch label")
-    set_for_device(on_gpu=True)
     gpu: Any = torch.cuda.get_device_properties(0)  # torch's stubs lack the PCI fields
     host = request.host or host_name()
     return Device(

@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor
 
-from farm.model.amplitude import LARGEST_SCALE, PATTERN_MOMENTS, input_shifts
+from farm.model.amplitude import LARGEST_SCALE, PATTERN_MOMENTS, input_shifts, middle_of
 from farm.model.case import Case
 from farm.validate.operands import Buffer, Operands
 
@@ -25,30 +25,32 @@ def seed_of(case: Case, run_seed: int) -> int:
 
 def fill_inputs(operands: Operands, seed: int) -> None:
     generator = torch.Generator(operands.device).manual_seed(seed)
-    pattern, shifts = operands.problem.case.init, input_shifts(operands.problem)
-    _fill(operands.a, pattern, shifts.a, generator)
-    _fill(operands.b, "cosine" if pattern == "trig" else pattern, shifts.b, generator)
+    case, shifts = operands.problem.case, input_shifts(operands.problem)
+    _fill(operands.a, case.init, shifts.a, generator, case.a_zero)
+    _fill(operands.b, "cosine" if case.init == "trig" else case.init, shifts.b, generator, case.b_zero)
     for buffer, shift in ((operands.c, shifts.c), (operands.bias, shifts.bias)):
         if buffer:
-            _fill(buffer, pattern, shift, generator)
-    for scale in (operands.scale_a, operands.scale_b):
+            _fill(buffer, case.init, shift, generator)
+    for scale, shift in ((operands.scale_a, shifts.scale_a), (operands.scale_b, 0)):
         if scale:
-            scale.flat.uniform_(0.5, LARGEST_SCALE, generator=generator)
+            scale.flat.uniform_(0.5, LARGEST_SCALE, generator=generator).mul_(2.0**-shift)
 
 
-def _fill(buffer: Buffer, pattern: str, shift: int, generator: torch.Generator) -> None:
+def _fill(buffer: Buffer, pattern: str, shift: int, generator: torch.Generator, zero_point: int = 0) -> None:
     element, flat = buffer.element, buffer.flat
     wide = torch.float64 if element.name == "f64" else torch.float32
     for chunk in flat.split(_CHUNK_ELEMENTS[flat.device.type]):
         values = torch.empty(chunk.shape, dtype=wide, device=flat.device)
         if element.is_integer and pattern != "int":
             _draw(values, "uniform" if pattern == "normal" else pattern, generator)
-            values.mul_(128).floor_().clamp_(-128, 127)
+            values.mul_(128).floor_().clamp_(-128, 127).add_(middle_of(element) - zero_point)
         else:
             _draw(values, pattern, generator)
         if shift:
             values.mul_(2.0**-shift)
-        if element.name == "f16":
+        if element.is_integer:
+            values.round_().add_(zero_point).clamp_(element.lowest, element.largest)
+        elif element.name == "f16":
             # gfx90a flushes f16 subnormals on their way in, by design.
             values = torch.nn.functional.hardshrink(values, 2.0**element.min_exponent)
         chunk.copy_(values)

@@ -9,15 +9,12 @@ from pathlib import Path
 from types import ModuleType
 
 from farm.device.torch_path import Bound, bind_torch
-from farm.model.gemm import Gemm, Kernel
+from farm.model.errors import Declined
+from farm.model.gemm import Gemm, Kernel, declared_numerics
 from farm.model.problem import Problem
 from farm.model.settings import KernelSpec
 
 Binder = Callable[[Gemm, Problem], Bound]
-
-
-class Declined(Exception):
-    """A user's kernel raised NotImplementedError. From PyTorch's own path, that is an error instead."""
 
 
 def load_kernel(spec: KernelSpec, *, on_gpu: bool, scratch_folder: Path | None = None) -> Binder:
@@ -36,7 +33,7 @@ def user_binder(function: Kernel) -> Binder:
         except NotImplementedError as error:
             raise Declined(str(error)) from error
 
-    return lambda gemm, problem: Bound(launch)
+    return lambda gemm, problem: Bound(launch, numerics=declared_numerics(function))
 
 
 def _import(spec: KernelSpec, module: str, scratch_folder: Path | None) -> ModuleType:

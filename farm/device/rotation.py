@@ -8,6 +8,7 @@ from torch import Tensor
 
 from farm.device.views import gemm_of
 from farm.model.gemm import Gemm
+from farm.validate.guards import reset_output
 from farm.validate.operands import Buffer, Operands
 
 _ALIGNMENT_BYTES = 256  # libraries choose their kernels by how the pointers are aligned
@@ -38,7 +39,7 @@ class Rotation:
         set_bytes = sum(self._sizes)
         self._copies = max(1, math.ceil(rotating_bytes / set_bytes)) if set_bytes else 1
         self.size_bytes = self._copies * set_bytes
-        operands.reset_output()
+        reset_output(operands)
         if self._copies > 1:
             self._sets = arena.take(self.size_bytes, operands.device).view(self._copies, set_bytes)
             first = self.operands_of(self._copies - 1)
@@ -54,7 +55,7 @@ class Rotation:
         a, b, d = self._sets[launch % self._copies].split(self._sizes)
 
         def moved(buffer: Buffer, memory: Tensor) -> Buffer:
-            return Buffer(buffer.element, buffer.layout, memory[: len(buffer.data)])
+            return Buffer(buffer.element, buffer.layout, memory)
 
         original = self._operands
         return replace(original, a=moved(original.a, a), b=moved(original.b, b), d=moved(original.d, d))

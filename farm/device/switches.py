@@ -1,8 +1,13 @@
 """PyTorch's global switches that change which GEMM runs or how exact it is: set strictly, then recorded."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
+
+from farm.device.paths import preferred_library
+from farm.model.case import Case
 
 _ENVIRONMENT_PREFIXES = (
     *("TORCH_BLAS_", "TORCH_ALLOW_TF32", "NVIDIA_TF32", "DISABLE_ADDMM_", "PYTORCH_TUNABLEOP_"),
@@ -15,29 +20,39 @@ _REDUCED_PRECISION = (
 )
 
 
-def set_for_device(*, on_gpu: bool) -> None:
-    if on_gpu:
-        # Left on by the environment, it would pick the kernels in place of the path under test.
-        torch.cuda.tunable.enable(False)
+def set_for_case(case: Case) -> None:
+    """PyTorch lets a GPU reduce in 16 bits by default. Here it may only where the case says so."""
+    for name, value in _switches_for(case).items():
+        setattr(torch.backends.cuda.matmul, name, value)
 
 
-def set_for_case(dtype: str) -> None:
-    """PyTorch lets a GPU reduce in 16 bits by default, which no fixed tolerance can allow for."""
+@contextmanager
+def switched_for(case: Case) -> Iterator[None]:
+    """For a process that is not ours."""
     matmul = torch.backends.cuda.matmul
-    for name in _REDUCED_PRECISION:
-        setattr(matmul, name, False)
+    before = {name: getattr(matmul, name) for name in _switches_for(case)}
+    set_for_case(case)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(matmul, name, value)
+
+
+def _switches_for(case: Case) -> dict[str, object]:
+    reduced, tf32 = case.accumulate == "reduced", case.dtype == "tf32"
+    switches: dict[str, object] = {name: reduced and name.endswith("reduction") for name in _REDUCED_PRECISION}
     if torch.__version__ >= "2.9":
-        matmul.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
-    else:
-        os.environ["HIPBLASLT_ALLOW_TF32"] = "1"  # without it, ROCm builds ignore the next line
-        matmul.allow_tf32 = dtype == "tf32"
+        return switches | {"fp32_precision": "tf32" if tf32 else "ieee"}
+    os.environ["HIPBLASLT_ALLOW_TF32"] = "1"  # without it, ROCm builds ignore allow_tf32
+    return switches | {"allow_tf32": tf32}
 
 
 def read_switches(*, on_gpu: bool) -> dict[str, str]:
     switches: dict[str, object]
     if on_gpu:
         switches = {name: getattr(torch.backends.cuda.matmul, name) for name in _REDUCED_PRECISION}
-        switches["preferred_blas_library"] = str(torch.backends.cuda.preferred_blas_library()).split(".")[-1].lower()
+        switches["preferred_blas_library"] = preferred_library()
     else:
         switches = {
             "threads": torch.get_num_threads(),

@@ -109,19 +109,44 @@ def _integer(gemm: Gemm) -> Bound:
     def product(lhs: Tensor, rhs: Tensor, out: Tensor) -> None:
         torch._int_mm(lhs, rhs, out=out)
 
+    if gemm.lhs_zero or gemm.rhs_zero or torch.uint8 in (gemm.lhs.dtype, gemm.rhs.dtype):
+        return _staged(gemm, _with_zero_points(gemm, _for_each_matrix(product)), torch.int32, packed=True)
     if gemm.out.dtype == torch.int32 and gemm.out.is_contiguous() and _is_bare_product(gemm):
         each = _for_each_matrix(product)
         return Bound(lambda g: each(g.lhs, g.rhs, g.out), composed=gemm.case.batch > 1)
     return _staged(gemm, _for_each_matrix(product), torch.int32, packed=True)
 
 
+def _with_zero_points(gemm: Gemm, product: Product) -> Product:
+    """The library multiplies plain int8. Zero points come off afterwards, through the sums of each side."""
+    signed_lhs, signed_rhs = (
+        _like(side, torch.uint8) if side.dtype == torch.uint8 else None for side in (gemm.lhs, gemm.rhs)
+    )
+    lhs_zero = gemm.lhs_zero - 128 * (signed_lhs is not None)
+    rhs_zero = gemm.rhs_zero - 128 * (signed_rhs is not None)
+
+    def signed(side: Tensor, scratch: Tensor | None) -> Tensor:
+        # Flipping the top bit subtracts 128.
+        return side if scratch is None else torch.bitwise_xor(side, 128, out=scratch).view(torch.int8)
+
+    def corrected(lhs: Tensor, rhs: Tensor, out: Tensor) -> None:
+        lhs, rhs = signed(lhs, signed_lhs), signed(rhs, signed_rhs)
+        product(lhs, rhs, out)
+        if rhs_zero:
+            out.sub_((lhs.sum(-1, keepdim=True, dtype=torch.int32) - gemm.case.k * lhs_zero) * rhs_zero)
+        if lhs_zero:
+            out.sub_(rhs.sum(-2, keepdim=True, dtype=torch.int32) * lhs_zero)
+
+    return corrected
+
+
 def _float8(gemm: Gemm, problem: Problem, on_gpu: bool) -> Bound:
-    case = gemm.case
+    case, fast = gemm.case, gemm.case.accumulate == "fast"
     one = gemm.out.new_ones((), dtype=torch.float32)
     if not _scaled_mm_does_it_all(problem, on_gpu):
 
         def unscaled(lhs: Tensor, rhs: Tensor, out: Tensor) -> None:
-            torch._scaled_mm(lhs, rhs, one, one, out_dtype=out.dtype, out=out)
+            torch._scaled_mm(lhs, rhs, one, one, out_dtype=out.dtype, use_fast_accum=fast, out=out)
 
         return _staged(gemm, _for_each_matrix(unscaled), torch.float32)
 
@@ -130,7 +155,7 @@ def _float8(gemm: Gemm, problem: Problem, on_gpu: bool) -> Bound:
     rhs_scale = one if gemm.rhs_scale is None else gemm.rhs_scale
 
     def scaled(lhs: Tensor, rhs: Tensor, out: Tensor) -> None:
-        torch._scaled_mm(lhs, rhs, lhs_scale, rhs_scale, gemm.bias, out_dtype=out.dtype, out=out)
+        torch._scaled_mm(lhs, rhs, lhs_scale, rhs_scale, gemm.bias, out_dtype=out.dtype, use_fast_accum=fast, out=out)
 
     each = _for_each_matrix(scaled)
     return Bound(lambda g: each(g.lhs, g.rhs, g.out), composed=case.batch > 1)
@@ -188,7 +213,7 @@ def _staged(gemm: Gemm, product: Product, product_dtype: torch.dtype, *, packed:
     out = gemm.out
     scratch = out.new_empty(out.shape, dtype=product_dtype) if packed else _like(out, product_dtype)
     wide = torch.float64 if torch.float64 in (product_dtype, out.dtype) else torch.float32
-    if not out.is_floating_point():
+    if out.dtype == torch.int32:
         wide = torch.int32
     alpha, beta = (factor if wide.is_floating_point else int(factor) for factor in (gemm.alpha, gemm.beta))
 
@@ -204,6 +229,8 @@ def _staged(gemm: Gemm, product: Product, product_dtype: torch.dtype, *, packed:
         if g.bias is not None:
             result.add_(g.bias)
         _activate(result, g.activation)
+        if g.clamp:
+            result.round_().add_(g.out_zero).clamp_(*g.clamp)
         g.out.copy_(result)
 
     return Bound(launch, composed=True)

@@ -31,4 +31,8 @@ def gemm_of(operands: Operands) -> Gemm:
         lhs_scale=scale(operands.scale_b, (case.n, 1)),
         rhs_scale=scale(operands.scale_a, (1, case.m)),
         case=case,
+        lhs_zero=case.b_zero,
+        rhs_zero=case.a_zero,
+        out_zero=case.d_zero,
+        clamp=operands.problem.clamp if operands.problem.is_requantized else None,
     )

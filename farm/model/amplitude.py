@@ -13,6 +13,8 @@ from farm.model.problem import Problem
 
 LARGEST_SCALE = 1.5  # scale_A and scale_B are drawn from 0.5 to this
 _SIGMAS = 8
+_TYPICAL_STEPS = 48
+_MAX_INTEGER_SHIFT = 6
 
 # Mean, root mean square and peak of one element. Normal draws are clamped to their peak.
 PATTERN_MOMENTS = {
@@ -31,12 +33,19 @@ class Shifts(NamedTuple):
     b: int
     c: int
     bias: int
+    scale_a: int = 0
 
 
-def _moments(pattern: str, element: Format) -> tuple[float, ...]:
+def _moments(pattern: str, element: Format, zero_point: int = 0) -> tuple[float, float, float]:
     if not element.is_integer or pattern == "int":
         return PATTERN_MOMENTS[pattern]
-    return tuple(128 * moment for moment in PATTERN_MOMENTS["uniform" if pattern == "normal" else pattern])
+    mean, rms, _ = (128 * moment for moment in PATTERN_MOMENTS["uniform" if pattern == "normal" else pattern])
+    offset = middle_of(element) - zero_point
+    return abs(mean + offset), math.sqrt(rms**2 - mean**2 + (mean + offset) ** 2), 128 + abs(offset)
+
+
+def middle_of(element: Format) -> int:
+    return 128 if element.name == "uint8" else 0
 
 
 def _shift(peak: float, room: float) -> int:
@@ -45,11 +54,13 @@ def _shift(peak: float, room: float) -> int:
 
 def input_shifts(problem: Problem) -> Shifts:
     case = problem.case
-    (mean_a, rms_a, peak_a), (mean_b, rms_b, peak_b) = (
-        _moments(case.init, element) for element in (problem.a, problem.b)
-    )
+    mean_a, rms_a, peak_a = _moments(case.init, problem.a, case.a_zero)
+    mean_b, rms_b, peak_b = _moments(case.init, problem.b, case.b_zero)
     likely = case.k * mean_a * mean_b + _SIGMAS * math.sqrt(case.k) * rms_a * rms_b + peak_a * peak_b
     product = min(likely, case.k * peak_a * peak_b)
+    if problem.is_requantized:
+        typical = case.k * mean_a * mean_b + math.sqrt(case.k) * rms_a * rms_b
+        return _to_span_eight_bits(problem, product, typical)
     # At least 1: a kernel may store the bare product before it applies alpha.
     gain = max(1.0, abs(case.alpha)) * (1 if case.scale == "none" else LARGEST_SCALE**2)
     largest = problem.out.largest
@@ -65,6 +76,16 @@ def input_shifts(problem: Problem) -> Shifts:
     )
 
 
+def _to_span_eight_bits(problem: Problem, largest: float, typical: float) -> Shifts:
+    """Saturating is right for such an output, but hides errors, so most results should fall within range."""
+    case = problem.case
+    both = _shift(largest, 2**30)
+    excess = _shift(typical * abs(case.alpha) / 2**both, _TYPICAL_STEPS)
+    if case.scale == "none":  # without a multiplier to absorb it, the inputs must
+        both, excess = max(both, min(both + excess, 2 * _MAX_INTEGER_SHIFT)), 0
+    return Shifts(both // 2, both - both // 2, c=2, bias=-3, scale_a=excess)
+
+
 def keeps_its_digits(element: Format, shift: int) -> bool:
     """Whether most inputs are still distinct from zero after the shift."""
-    return shift <= (5 if element.is_integer else -element.min_exponent)
+    return shift <= (_MAX_INTEGER_SHIFT if element.is_integer else -element.min_exponent)

@@ -23,17 +23,24 @@ class ArchFacts:
     tf32_error: float | None = None
     # NVIDIA's tensor cores sum 128 fp8 products in about 14 bits before they add them to an f32.
     short_fp8_accumulator: bool = False
+    # gfx11's dot-product instructions are inexact even on small integers: 55.0000038 for 55.
+    inexact_on_integers: bool = False
+    # Whether float64 runs at about the speed of f32, which makes a full reference cheap.
+    fast_f64: bool = False
 
 
 # The first pattern that matches applies. gfx942 truncates TF32 inputs, and NVIDIA rounds them.
 _FACTS = {
     CPU: ArchFacts("cpu", fp8="ocp"),
-    "gfx94?": ArchFacts("amd", fp8="fnuz", tf32_error=2**-9),
-    "gfx95?": ArchFacts("amd", fp8="ocp", tf32_error=2**-9),
+    "gfx90a": ArchFacts("amd", fast_f64=True),
+    "gfx94?": ArchFacts("amd", fp8="fnuz", tf32_error=2**-9, fast_f64=True),
+    "gfx95?": ArchFacts("amd", fp8="ocp", tf32_error=2**-9, fast_f64=True),
+    "gfx11??": ArchFacts("amd", inexact_on_integers=True),
     "gfx1[2-9]??": ArchFacts("amd", fp8="ocp"),
     "gfx*": ArchFacts("amd"),
     "sm[5-7]?": ArchFacts("nvidia"),
     "sm8[0-8]": ArchFacts("nvidia", tf32_error=2**-10),
+    "sm90": ArchFacts("nvidia", fp8="ocp", tf32_error=2**-10, short_fp8_accumulator=True, fast_f64=True),
     "sm*": ArchFacts("nvidia", fp8="ocp", tf32_error=2**-10, short_fp8_accumulator=True),
 }
 

@@ -37,6 +37,15 @@ class Timing(Frozen):
         return median(self.samples_s)
 
 
+class Trace(Frozen):
+    """What really ran, as far as can be seen."""
+
+    device_kernels: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # Why another library than the path's own did the work. Such a case does not cover the path.
+    fell_back: str | None = None
+
+
 class Outcome(Frozen):
     """What came of an attempt, as the child or, if that died, its supervisor tells it."""
 
@@ -45,6 +54,7 @@ class Outcome(Frozen):
     composed: bool = False
     validation: ValidationReport | None = None
     timing: Timing | None = None
+    trace: Trace | None = None
     log: str | None = None  # a traceback, or the end of the child's output
 
 

@@ -1,6 +1,6 @@
-"""The base of every type that crosses a pipe or lands in a file."""
+"""The base of every type that crosses a pipe or lands in a file, and how its refusals are worded."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 
 class Frozen(BaseModel):
@@ -12,3 +12,17 @@ class Frozen(BaseModel):
         ser_json_bytes="base64",
         val_json_bytes="base64",
     )
+
+
+def first_complaint(error: ValueError) -> tuple[str | None, str]:
+    """The field that a value was refused for, if it was one field, and why."""
+    if not isinstance(error, ValidationError):
+        return None, str(error)
+    detail = error.errors()[0]
+    key = str(detail["loc"][0]) if detail["loc"] else None
+    if detail["type"] == "value_error":
+        return key, str(detail["ctx"]["error"])
+    if detail["type"] == "missing":
+        return key, "missing"
+    expectation = detail["msg"].split(", unable to")[0].replace("Input should be", "expected")
+    return key, f"{expectation}, got '{detail['input']}'"

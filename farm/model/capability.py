@@ -10,6 +10,7 @@ from farm.model.amplitude import input_shifts, keeps_its_digits
 from farm.model.archs import CPU
 from farm.model.case import Case
 from farm.model.dtypes import OWN_FLOAT8
+from farm.model.paths import PATHS, TORCH
 from farm.model.problem import Problem
 from farm.model.text import size_text
 
@@ -18,16 +19,18 @@ STAND_IN_MAX_FLOPS = 2**26
 STAND_IN_MAX_BYTES = 2**26
 
 
-def why_unsupported(case: Case, arch: str | None, *, through_torch: bool = True) -> str | None:
+def why_unsupported(case: Case, arch: str | None, kernel: str = TORCH) -> str | None:
     """The first obstacle, as a sentence. Without an arch, only those that hold on every arch.
 
-    A user's kernel is not `through_torch`: PyTorch's limits are not its limits.
+    PyTorch's limits bind only the built-in kernels, not a user's.
     """
     problem = Problem(case, arch or CPU)
     obstacles = [_in_the_case(problem)]
     if arch:
         obstacles.append(_in_the_arch(problem))
-    if arch and arch != CPU and through_torch:
+    if arch and kernel in PATHS and not PATHS[kernel].exists_on(arch):
+        return f"{arch} has no {kernel} path"
+    if arch and arch != CPU and kernel in PATHS:
         obstacles.append(_in_torch_on_a_gpu(problem))
     return next((reason for reasons in obstacles for reason in reasons), None)
 
@@ -55,10 +58,10 @@ def _in_the_case(problem: Problem) -> Iterator[str]:
         "int32" in (a.name, b.name)
         or a.is_integer != b.is_integer
         or (a.name == "tf32") != (b.name == "tf32")
-        or (out.is_integer and not (a.is_integer and out.name == "int32"))
+        or (out.is_integer and not a.is_integer)
     ):
         yield f"no GEMM takes {case.dtype} x {case.b_dtype} to {case.out_dtype}"
-    if out.is_integer and not (
+    if out.name == "int32" and not (
         case.alpha.is_integer() and case.beta.is_integer() and case.scale == "none" and case.activation != "gelu"
     ):
         yield "an int32 result is exact, which rules out scales, gelu, and a fractional alpha or beta"

@@ -2,6 +2,8 @@
 
     D[m x n] = activation(alpha * scale_A * scale_B * op(A) op(B) + beta * C + bias)
 
+Zero points are subtracted from A and B first. An 8-bit integer D is then rounded, offset and clamped.
+
 The id hashes the normal form, which leaves defaults out. Users' history hangs on it: a new field needs
 a default that means what cases meant before, and nothing else in `normal_form` may change.
 """
@@ -14,7 +16,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
 
 from farm.model.base import Frozen
-from farm.model.dtypes import DType, default_out_dtype, parse_dtype
+from farm.model.dtypes import DType, default_out_dtype, format_of, parse_dtype
 
 
 def _not_a_flag(value: object) -> object:
@@ -33,6 +35,8 @@ Trans = Annotated[Literal["NN", "NT", "TN", "TT"], BeforeValidator(lambda value:
 Activation = Annotated[Literal["none", "relu", "gelu"], _lower]
 Scale = Annotated[Literal["none", "tensor", "row"], _lower]
 Init = Annotated[Literal["normal", "uniform", "positive", "trig", "int"], _lower]
+Accumulate = Annotated[Literal["full", "reduced", "fast"], _lower]
+Step = Annotated[int, BeforeValidator(_not_a_flag)]
 
 
 class Layout(NamedTuple):
@@ -74,6 +78,14 @@ class Case(Frozen):
     activation: Activation = "none"
     scale: Scale = "none"
     init: Init = "normal"
+    # A looser way to sum than in f32, asked of the kernel and allowed for by the checks.
+    accumulate: Accumulate = "full"
+    # For 8-bit integers: the stored value that means 0, and narrower limits for the output.
+    a_zero: Step = 0
+    b_zero: Step = 0
+    d_zero: Step = 0
+    clamp_min: Step | None = None
+    clamp_max: Step | None = None
     # Fields of an imported file that PyTorch cannot express, as sorted (name, value) pairs.
     foreign: tuple[tuple[str, str], ...] = ()
 
@@ -81,6 +93,8 @@ class Case(Frozen):
     def padded(cls, pad: int = 0, **fields: Any) -> Self:
         """The case with `pad` elements added to each leading dimension."""
         case = cls(**fields)
+        if not isinstance(pad, int) or pad < 0:
+            raise ValueError(f"pad must be a whole number of elements, not {pad!r}")
         if not pad:
             return case
         if case.model_fields_set & {"lda", "ldb", "ldd"}:
@@ -101,7 +115,28 @@ class Case(Frozen):
                     f"{name} is {getattr(self, name)}, but {self.trans} {self.m}x{self.n}x{self.k} "
                     f"needs at least {implied[name]}"
                 )
+        self._resolve_steps()
+        inputs = [format_of(self.dtype), format_of(self.b_dtype)]
+        if self.accumulate == "reduced" and not (self.dtype == self.b_dtype and self.dtype in ("f16", "bf16")):
+            raise ValueError("accumulate: reduced is for f16 and bf16")
+        if self.accumulate == "fast" and not all(element.is_float8 for element in inputs):
+            raise ValueError("accumulate: fast is for 8-bit floats")
         return self
+
+    def _resolve_steps(self) -> None:
+        owners = {"a_zero": self.dtype, "b_zero": self.b_dtype}
+        for name, dtype in (owners | dict.fromkeys(("d_zero", "clamp_min", "clamp_max"), self.out_dtype)).items():
+            if (value := getattr(self, name)) == _DEFAULTS[name]:
+                continue
+            if dtype not in ("int8", "uint8"):
+                raise ValueError(f"{name} is for int8 and uint8, but that matrix is {dtype}")
+            element = format_of(dtype)
+            if not element.lowest <= value <= element.largest:
+                raise ValueError(f"{name} is {value}, which {dtype} cannot hold")
+            if (name, value) in (("clamp_min", element.lowest), ("clamp_max", element.largest)):
+                self.__dict__[name] = None
+        if self.clamp_min is not None and self.clamp_max is not None and self.clamp_min >= self.clamp_max:
+            raise ValueError("clamp_min must be below clamp_max")
 
     def _implied(self) -> dict[str, Any]:
         return {

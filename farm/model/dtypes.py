@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from farm.model.errors import suggest
 
 DType = Literal[
-    "f64", "f32", "tf32", "f16", "bf16", "fp8", "bf8", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "int8", "int32"
+    "f64", "f32", "tf32", "f16", "bf16", "fp8", "bf8", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "int8", "uint8", "int32"
 ]
 Fp8Flavour = Literal["ocp", "fnuz"]
 
@@ -31,6 +31,10 @@ class Format:
         return self.size_bytes == 1 and not self.is_integer
 
     @property
+    def lowest(self) -> float:
+        return 0 if self.name == "uint8" else -self.largest - self.is_integer
+
+    @property
     def unit_roundoff(self) -> float:
         return 2.0**-self.precision_bits
 
@@ -52,6 +56,7 @@ FORMATS = {
         Format("e4m3fnuz", "float8_e4m3fnuz", 1, 240, 4, -7),
         Format("e5m2fnuz", "float8_e5m2fnuz", 1, 57344, 3, -15),
         Format("int8", "int8", 1, 127),
+        Format("uint8", "uint8", 1, 255),
         Format("int32", "int32", 4, 2**31 - 1),
     )
 }
@@ -77,6 +82,7 @@ SPELLINGS = {
         "e4m3fnuz": "float8_e4m3fnuz f8_fnuz_r",
         "e5m2fnuz": "float8_e5m2fnuz bf8_fnuz_r",
         "int8": "i8 i8_r",
+        "uint8": "u8",
         "int32": "i32 i32_r",
     }.items()
     for spelling in (name, *spellings.split())

@@ -25,6 +25,13 @@ class InputError(FarmError, ValueError):
     exit_code = ExitCode.BAD_INPUT
 
 
+class Declined(NotImplementedError):
+    """A case is unsupported: a user's kernel raised NotImplementedError, or the capability table says so.
+
+    The same exception from inside PyTorch's own path is not this, but an error.
+    """
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
     """The end of an error message about `word`: the nearest valid name, or else all of them."""
     names = list(valid)

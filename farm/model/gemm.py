@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,6 +32,12 @@ class Gemm:
     lhs_scale: Tensor | None  # f32: a scalar, or n x 1
     rhs_scale: Tensor | None  # f32: a scalar, or 1 x m
     case: Case
+    # For 8-bit integers. Subtract these from lhs and rhs first.
+    lhs_zero: int = 0
+    rhs_zero: int = 0
+    # For an 8-bit integer out: round the result, add out_zero, then keep it within clamp.
+    out_zero: int = 0
+    clamp: tuple[int, int] | None = None
 
 
 Kernel = Callable[[Gemm], object]
@@ -43,3 +49,26 @@ class Numerics:
 
     roundings: int = 0  # intermediate values that it stores in the output type
     gelu: Literal["tanh", "erf"] = "tanh"
+
+
+AnyKernel = TypeVar("AnyKernel", bound=Kernel)
+
+
+def declare(*, roundings: int = 0, gelu: Literal["tanh", "erf"] = "tanh") -> Callable[[AnyKernel], AnyKernel]:
+    """Decorates a kernel that is right in a way that the checks would otherwise refuse.
+
+    `roundings` is how many intermediate values it stores in the output type, as when it adds the bias
+    in a second pass. `gelu` is the form that it computes.
+    """
+    if roundings not in range(9) or gelu not in ("tanh", "erf"):
+        raise ValueError("roundings must be from 0 to 8, and gelu 'tanh' or 'erf'")
+
+    def decorate(kernel: AnyKernel) -> AnyKernel:
+        kernel.farm_numerics = Numerics(roundings, gelu)  # type: ignore[attr-defined]
+        return kernel
+
+    return decorate
+
+
+def declared_numerics(kernel: Kernel) -> Numerics:
+    return getattr(kernel, "farm_numerics", Numerics())

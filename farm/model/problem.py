@@ -31,6 +31,8 @@ class Problem:
 
     @property
     def bias(self) -> Format:
+        if self.is_requantized:
+            return FORMATS["f32"]
         return FORMATS["bf16"] if self.out.is_float8 else self.out
 
     @property
@@ -40,6 +42,16 @@ class Problem:
     @property
     def is_float8(self) -> bool:
         return self.a.is_float8 and self.b.is_float8
+
+    @property
+    def is_requantized(self) -> bool:
+        return self.out.is_integer and self.out.size_bytes == 1
+
+    @property
+    def clamp(self) -> tuple[int, int]:
+        """The least and the greatest value of a requantized output."""
+        low, high = self.case.clamp_min, self.case.clamp_max
+        return int(self.out.lowest if low is None else low), int(self.out.largest if high is None else high)
 
     @property
     def operand_bytes(self) -> int:
@@ -52,5 +64,6 @@ class Problem:
 
     @property
     def footprint_bytes(self) -> int:
-        """The operands, and the copy of C that is kept because the kernel overwrites it."""
-        return self.operand_bytes + bool(self.case.beta) * self.case.d_layout.span * self.out.size_bytes
+        """The operands, the copy of the output that repeats are compared with, and a copy of C."""
+        copies = 1 + bool(self.case.beta)
+        return self.operand_bytes + copies * self.case.d_layout.span * self.out.size_bytes

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from farm.model import defaults
 from farm.model.base import Frozen
-from farm.model.settings import CheckSettings, Settings, TimingSettings
+from farm.model.settings import CheckSettings, FullReference, Settings, TimingSettings
 
 
 class Request(Frozen):
@@ -22,6 +22,10 @@ class Request(Frozen):
     timeout: float | None = Field(default=None, gt=0)
     seed: int = defaults.SEED
     max_elements_to_check: int = Field(default=defaults.MAX_ELEMENTS_TO_CHECK, ge=0)
+    repeat: int = Field(default=defaults.REPEAT, ge=0)
+    full_reference: FullReference = "auto"
+    guard_pages: bool = False
+    no_trace: bool = False
     no_timing: bool = False
     samples: int = Field(default=defaults.SAMPLES, ge=1)
     time_budget: float = Field(default=defaults.TIME_BUDGET_S, gt=0)
@@ -32,7 +36,8 @@ class Request(Frozen):
         rotating_mib = usual_mib if self.rotating is None else self.rotating
         timing = TimingSettings(samples=self.samples, rotating_mib=rotating_mib, budget_s=self.time_budget)
         return Settings(
-            checks=CheckSettings(seed=self.seed, max_elements_to_check=self.max_elements_to_check),
+            checks=CheckSettings(**self.model_dump(include=set(CheckSettings.model_fields))),
+            trace=not self.no_trace,
             timing=None if self.no_timing else timing,
             timeout_s=self.timeout,
         )

@@ -1,16 +1,20 @@
 """What a run's attempts have in common: the kernels, and how each is checked and timed."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from farm.model import defaults
 from farm.model.base import Frozen
 from farm.model.case import Case
 
-TORCH = "torch"
-
 # Without 16-bit instructions, PyTorch's f16 falls below 0.1 GFLOP/s on power-of-two strides.
 _SLOWEST_CPU_FLOPS_PER_S = 2e7
-_LAUNCHES_OF_A_SLOW_CASE = 2
+_HOST_REFERENCE_FLOPS_PER_S = 5e8
+_SLOWEST_GPU_F64_FLOPS_PER_S = 1e11  # for the full reference, which any failure brings on
+
+
+FullReference = Literal["auto", "always", "on-failure"]
 
 
 class KernelSpec(Frozen):
@@ -22,14 +26,13 @@ class KernelSpec(Frozen):
     folder: str | None = None
     files: dict[str, bytes] = Field(default_factory=dict)
 
-    @property
-    def is_builtin(self) -> bool:
-        return self.module is None
-
 
 class CheckSettings(Frozen):
     seed: int = defaults.SEED
     max_elements_to_check: int = Field(default=defaults.MAX_ELEMENTS_TO_CHECK, ge=0)
+    repeat: int = Field(default=defaults.REPEAT, ge=0)
+    full_reference: FullReference = "auto"
+    guard_pages: bool = False
 
 
 class TimingSettings(Frozen):
@@ -41,14 +44,16 @@ class TimingSettings(Frozen):
 class Settings(Frozen):
     checks: CheckSettings = CheckSettings()
     timing: TimingSettings | None = TimingSettings()
+    trace: bool = True  # whether to record the names of the device kernels
     timeout_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
 
     def deadline_s(self, case: Case, *, on_cpu: bool) -> float:
         """How long one attempt may take. Unless the user set it, it grows with the work asked for."""
         if self.timeout_s is not None:
             return self.timeout_s
-        launches_s = _LAUNCHES_OF_A_SLOW_CASE * case.flops / _SLOWEST_CPU_FLOPS_PER_S if on_cpu else 0
-        reference_s = 0.0
+        launches = 3 + self.checks.repeat
+        work_s = case.flops * (launches / _SLOWEST_CPU_FLOPS_PER_S if on_cpu else 1 / _SLOWEST_GPU_F64_FLOPS_PER_S)
         if self.checks.max_elements_to_check == 0:
-            reference_s = case.flops / (5 * _SLOWEST_CPU_FLOPS_PER_S)
-        return defaults.TIMEOUT_S + launches_s + reference_s + (self.timing.budget_s if self.timing else 0)
+            work_s += case.flops / _HOST_REFERENCE_FLOPS_PER_S
+        # Each repeat gets a second, whatever its size.
+        return defaults.TIMEOUT_S + work_s + self.checks.repeat + (self.timing.budget_s if self.timing else 0)

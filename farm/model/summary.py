@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from farm.model.attempt import Timing, Verdict
+from farm.model.attempt import Timing, Trace, Verdict
 from farm.model.base import Frozen
-from farm.model.errors import ExitCode
+from farm.model.errors import ExitCode, InputError
 from farm.model.fleet import Device
 from farm.model.settings import Settings
 from farm.model.validation import ValidationReport
@@ -40,7 +40,19 @@ class Result(Frozen):
     duration_s: float = 0.0
     validation: ValidationReport | None = None
     timing: Timing | None = None
+    trace: Trace | None = None
+    # With several kernels, for a mismatch: which of them agree with it, and which with the reference.
+    agreement: str | None = None
     log: str | None = None
+
+    @property
+    def covers_its_path(self) -> bool:
+        return self.verdict.has_run and not (self.trace and self.trace.fell_back)
+
+    @property
+    def details(self) -> str | None:
+        """The long story of a failure."""
+        return str(self.validation) if self.validation is not None and not self.validation.passed else self.log
 
     @property
     def title(self) -> str:
@@ -54,6 +66,18 @@ class Tally(Frozen):
     arch: str
     kernel: str
     counts: Counts
+
+
+class PathCoverage(Frozen):
+    """What one kernel really exercised on one arch."""
+
+    arch: str
+    kernel: str
+    covered: int  # cases that ran, and did not fall back
+    fell_back: dict[str, int]  # cases, by reason
+    # The geometric mean of its speed over the first kernel's, on the cases that both covered and timed.
+    relative_speed: float | None = None
+    cases_compared: int = 0
 
 
 class Summary(Frozen):
@@ -70,6 +94,7 @@ class Summary(Frozen):
     settings: Settings
     counts: Counts
     by_suite: tuple[Tally, ...]
+    paths: tuple[PathCoverage, ...]
     # Why the run is incomplete, by arch: what it left unrun, or that it ran nothing.
     gaps: dict[str, str] = Field(default_factory=dict)
     notices: tuple[str, ...] = ()
@@ -81,8 +106,24 @@ class Summary(Frozen):
         return max(0.0, (self.finished_at - self.started_at).total_seconds())
 
     @property
+    def passed(self) -> bool:
+        return self.exit_code == ExitCode.PASSED
+
+    def __bool__(self) -> bool:
+        """So that `assert farm.submit(...)` can fail."""
+        return self.passed
+
+    @property
     def failures(self) -> list[Result]:
         return [result for result in self.results if result.verdict.is_failure]
+
+    def results_for(self, wanted: str) -> list[Result]:
+        """Those of the cases with this name, or whose id starts so."""
+        found = [result for result in self.results if result.name == wanted]
+        found = found or [result for result in self.results if wanted and result.case_id.startswith(wanted)]
+        if not found:
+            raise InputError(f"run {self.run_id} has no case with the name or id '{wanted}'")
+        return found
 
     def results_of(self, arch: str, kernel: str) -> list[Result]:
         return [result for result in self.results if (result.arch, result.kernel) == (arch, kernel)]

@@ -16,6 +16,7 @@ from farm.model.attempt import Attempt, Outcome, Verdict
 from farm.model.case import Case
 from farm.model.fleet import Device, DeviceRequest
 from farm.model.messages import Done, Hello, Loaded, Ready, Refused, Reply
+from farm.model.paths import path_environment
 from farm.model.settings import KernelSpec, Settings
 from farm.model.text import one_line
 from farm.pool.process import Ended, LineProcess
@@ -115,7 +116,7 @@ class Supervisor:
                 self._children.pop(name).close()  # it died between cases, which is no case's fault
         absent = [name for name in kernels if name not in self._children and name not in self._load_failures]
         for name in absent:
-            self._children[name] = LineProcess("farm.device.child", self._environment)
+            self._children[name] = LineProcess("farm.device.child", self._environment | path_environment(name))
         if self._aborted:
             raise DeviceUnusable("the run is over")
         for name in absent:

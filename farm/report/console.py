@@ -1,5 +1,6 @@
 """The one-screen summary that ends a run, and that `farm show` prints again."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from farm.model.summary import Summary, count_verdicts
 from farm.model.text import one_line
 from farm.report import wording
 
-_MAX_FAILURES = 5
+_MAX_FAILURES = 4
 _MAX_REMARKS = 3
 _STYLES = {ExitCode.PASSED: "bold green", ExitCode.FAILED: "bold red"}
 
@@ -61,25 +62,31 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
         for result in failures[:_MAX_FAILURES]:
             say(f"  {result.verdict} {result.title} [{result.case_id}] on {wording.where_text(result, summary)}")
             say(f"    {result.reason}")
+            if result.agreement:
+                say(f"    {result.agreement}")
         if len(failures) > _MAX_FAILURES:
             say(f"  and {len(failures) - _MAX_FAILURES:,} more, in summary.md and results.csv")
+        say(f"  For the whole story: farm show {shlex.quote(str(folder))} --case {failures[0].case_id}")
     gaps = [f"{arch}: {gap}" for arch, gap in summary.gaps.items()]
     section("Incomplete", gaps, limit=len(gaps), style="bold yellow")
     section("Unsupported", wording.unsupported_reasons(summary.results))
-    section("Notes", summary.notices)
+    section("Fell back", wording.fallbacks(summary), style="bold yellow")
+    section("Notes", wording.notes(summary))
     say(f"Results in {folder}")
     say(wording.headline(summary), _STYLES.get(summary.exit_code, "bold yellow"))
 
 
 def _print_counts(summary: Summary, console: Console) -> None:
     verdicts = wording.verdicts_to_show(summary)
+    compares = len(summary.kernels) > 1 or any(path.fell_back for path in summary.paths)
     rows = []
-    for arch in summary.archs:
-        for kernel in summary.kernels:
-            results = summary.results_of(arch, kernel)
-            counts = count_verdicts(results)
-            devices = len({result.device for result in results if result.device})
-            best = max(wording.fastest_by_dtype(results), key=lambda result: result.tflops or 0, default=None)
-            speed = f"{wording.speed_text(best.tflops)} ({best.case['dtype']})" if best else ""
-            rows.append([arch, kernel, devices, *(counts[verdict] for verdict in verdicts), speed])
-    print_table(console, ["arch", "kernel", "devices", *verdicts, "fastest"], rows)
+    for path in summary.paths:
+        results = summary.results_of(path.arch, path.kernel)
+        counts = count_verdicts(results)
+        devices = len({result.device for result in results if result.device})
+        best = max(wording.fastest_by_dtype(results), key=lambda result: result.tflops or 0, default=None)
+        speed = f"{wording.speed_text(best.tflops)} ({best.case['dtype']})" if best else ""
+        last = [path.covered, wording.relative_speed_text(path)] if compares else [speed]
+        rows.append([path.arch, path.kernel, devices, *(counts[verdict] for verdict in verdicts), *last])
+    last_titles = ["covered", f"speed over {summary.kernels[0]}"] if compares else ["fastest"]
+    print_table(console, ["arch", "kernel", "devices", *verdicts, *last_titles], rows)

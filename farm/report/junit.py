@@ -49,7 +49,12 @@ def _test_case(result: Result, suite_name: str) -> TestCase:
     case = TestCase(printable(f"{result.title} [{result.case_id}]"), suite_name, round(result.duration_s, 3))
     if result.verdict in _ELEMENTS:
         element = _ELEMENTS[result.verdict](printable(result.reason or ""), result.verdict.value)
-        details = (f"defined at {result.source}", result.device and f"ran on {result.device}", result.log)
+        details = (
+            f"defined at {result.source}",
+            result.device and f"ran on {result.device}",
+            result.agreement,
+            result.details,
+        )
         element.text = printable("\n".join(filter(None, details)))
         case.result = [element]
     return case

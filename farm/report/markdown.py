@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from textwrap import indent
 
 from farm.model.summary import Summary
 from farm.model.text import one_line, size_text
 from farm.report import wording
 
 _MAX_ROWS = 100
+_MAX_EXPLAINED = 5
 _MARKUP = re.compile(r"[\\`*\[\]<>|&#!~$@]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])|:(?=//)")
 
 
@@ -28,10 +31,17 @@ def _blocks(summary: Summary) -> Iterator[str]:
         "Failures",
         ("verdict", "case", "id", "where", "reason"),
         [
-            (result.verdict, result.title, result.case_id, wording.where_text(result, summary), result.reason)
+            (
+                result.verdict,
+                result.title,
+                result.case_id,
+                wording.where_text(result, summary),
+                ". ".join(filter(None, (result.reason, result.agreement))),
+            )
             for result in summary.failures
         ],
     )
+    yield from _explanations(summary)
     verdicts = wording.verdicts_to_show(summary)
     yield _table(
         "Suites",
@@ -51,8 +61,19 @@ def _blocks(summary: Summary) -> Iterator[str]:
             for result in wording.fastest_by_dtype(summary.results_of(arch, kernel))
         ],
     )
+    yield _table(
+        "Paths covered",
+        ("arch", "kernel", "covered", "fell back", f"speed over {summary.kernels[0]}"),
+        [
+            (path.arch, path.kernel, path.covered, sum(path.fell_back.values()), wording.relative_speed_text(path))
+            for path in summary.paths
+        ],
+    )
+    yield _list("Fell back", wording.fallbacks(summary))
+    if len(summary.kernels) > 1:
+        yield _table("Speeds side by side", ("arch", "case", *summary.kernels), list(_side_by_side(summary)))
     yield _list("Unsupported", wording.unsupported_reasons(summary.results))
-    yield _list("Notes", summary.notices)
+    yield _list("Notes", wording.notes(summary))
     yield _table(
         "Devices",
         ("device", "arch", "model", "compute units", "memory", "versions"),
@@ -64,6 +85,26 @@ def _blocks(summary: Summary) -> Iterator[str]:
             for device in summary.devices
         ],
     )
+
+
+def _explanations(summary: Summary) -> Iterator[str]:
+    for result in summary.failures[:_MAX_EXPLAINED]:
+        if detail := result.details:
+            yield f"### {_text(result.title)} on {_text(wording.where_text(result, summary))}"
+            yield indent(detail, "    ", lambda line: True)  # a code block that no text can close
+
+
+def _side_by_side(summary: Summary) -> Iterator[tuple[str, ...]]:
+    for _, group in groupby(summary.results, lambda result: (result.arch, result.case_id)):
+        results = list(group)
+        if any(result.tflops for result in results):
+            speeds = (
+                wording.speed_text(result.tflops) + " (fell back)" * (not result.covers_its_path)
+                if result.tflops
+                else result.verdict
+                for result in results
+            )
+            yield (results[0].arch, results[0].title, *speeds)
 
 
 def _text(value: object) -> str:

@@ -25,6 +25,7 @@ _HELP = {
     "farm_cases": "Cases by verdict.",
     "farm_cases_planned": "Cases in the plan.",
     "farm_cases_finished": "Cases with a verdict other than not_run.",
+    "farm_cases_covered": "Cases that ran on the kernel's own path, without falling back to another.",
     "farm_cases_without_series": "Cases that got no per-case series because of the cap.",
     "farm_devices": "Devices that ran a case.",
     "farm_run_success": "1 if something ran, nothing failed and nothing was left unrun.",
@@ -99,6 +100,7 @@ def _gauges(summary: Summary, group: Group) -> Iterator[Gauge]:
         yield Gauge("farm_cases", {"verdict": verdict.value}, count)
     yield Gauge("farm_cases_planned", {}, len(results))
     yield Gauge("farm_cases_finished", {}, len(results) - counts[Verdict.NOT_RUN])
+    yield Gauge("farm_cases_covered", {}, sum(result.covers_its_path for result in ran))
     yield Gauge("farm_cases_without_series", {}, max(0, len(ran) - MAX_CASES_WITH_SERIES))
     yield Gauge("farm_devices", {}, len(used))
     yield Gauge("farm_run_success", {}, success)
@@ -135,5 +137,5 @@ def _case_gauges(result: Result) -> Iterator[Gauge]:
     if result.time_s is not None and result.tflops is not None:
         yield Gauge("farm_case_time_seconds", labels, result.time_s)
         yield Gauge("farm_case_flops_per_second", labels, result.tflops * 1e12)
-    if result.validation:
+    if result.validation is not None:
         yield Gauge("farm_case_error_over_bound_ratio", labels, result.validation.error_over_bound)

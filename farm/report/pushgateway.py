@@ -10,16 +10,12 @@ from urllib.parse import unquote, urlsplit
 from prometheus_client import push_to_gateway
 from prometheus_client.exposition import basic_auth_handler, default_handler
 
-from farm.model.errors import FarmError, InputError
+from farm.model.errors import InputError
 from farm.model.summary import Summary
 from farm.model.text import one_line
 from farm.report.metrics import LAST_SUCCESS, gauges_by_group, registry_of
 
 _TIMEOUT_S = 10
-
-
-class PushError(FarmError):
-    pass
 
 
 class Pushgateway:
@@ -37,8 +33,8 @@ class Pushgateway:
             user, password = unquote(parts.username), unquote(parts.password or "")
             self._handler = partial(basic_auth_handler, username=user, password=password)
 
-    def push(self, summary: Summary) -> None:
-        """Each push replaces its whole group, so a case that was fixed or removed disappears."""
+    def try_push(self, summary: Summary) -> str | None:
+        """Returns what went wrong. Each push replaces its whole group, so a fixed or removed case disappears."""
         job = "farm_simulated" if summary.simulated else "farm"
         put = partial(push_to_gateway, self.url, timeout=_TIMEOUT_S, handler=self._handler)
         try:
@@ -50,4 +46,5 @@ class Pushgateway:
                     put(f"{job}_success", registry_of(success), group._asdict())
         except (OSError, HTTPException, ValueError) as error:
             detail = error.read().decode(errors="replace") if isinstance(error, HTTPError) else ""
-            raise PushError(one_line(f"could not push to {self.url}: {error} {detail}")) from error
+            return one_line(f"could not push to {self.url}: {error} {detail}")
+        return None

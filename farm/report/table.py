@@ -15,12 +15,14 @@ _TRAILING = ("composed", "simulated", "device", "blame", "reason", "source")
 def render_csv(summary: Summary) -> str:
     output = io.StringIO()
     writer = csv.writer(output)
-    writer.writerow([*_LEADING, *_CASE_COLUMNS, "error_over_bound", *_TRAILING, "suites"])
+    writer.writerow([*_LEADING, *_CASE_COLUMNS, "error_over_bound", "checks", "fell_back", *_TRAILING, "suites"])
     for result in summary.results:
         row = [
             *(getattr(result, name) for name in _LEADING),
             *(result.case[name] for name in _CASE_COLUMNS),
-            result.validation.error_over_bound if result.validation else None,
+            result.validation.error_over_bound if result.validation is not None else None,
+            " ".join(result.validation.checks) if result.validation is not None else None,
+            result.trace and result.trace.fell_back,
             *(getattr(result, name) for name in _TRAILING),
             " ".join(result.suites),
         ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from farm.model.attempt import Verdict
 from farm.model.errors import ExitCode
-from farm.model.summary import Counts, Result, Summary
+from farm.model.summary import Counts, PathCoverage, Result, Summary
 from farm.model.text import count_of, duration_text
 
 SIMULATED = "SIMULATED: CPUs stood in for the GPUs, so this run says nothing about real devices."
@@ -47,6 +47,28 @@ def speed_text(tflops: float | None) -> str:
     if tflops is None:
         return ""
     return f"{tflops:,.1f} TFLOP/s" if tflops >= 1 else f"{tflops * 1000:.3g} GFLOP/s"
+
+
+def fallbacks(summary: Summary) -> list[str]:
+    return [
+        f"{path.kernel} on {path.arch} does not count for {count_of(count, 'case')}: {reason}"
+        for path in summary.paths
+        for reason, count in path.fell_back.items()
+    ]
+
+
+def notes(summary: Summary) -> list[str]:
+    varying = sum(
+        result.validation is not None and result.validation.deterministic is False
+        for result in summary.results
+        if result.verdict == Verdict.PASSED
+    )
+    remark = f"{count_of(varying, 'case')} differed from launch to launch, within the bound: non-deterministic"
+    return [*summary.notices, *([remark] if varying else [])]
+
+
+def relative_speed_text(path: PathCoverage) -> str:
+    return f"{path.relative_speed:.2f}x on {count_of(path.cases_compared, 'case')}" if path.relative_speed else ""
 
 
 def where_text(result: Result, summary: Summary) -> str:

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from pydantic import ValidationError
-
 from farm.suite.yaml_tree import Node, Place
 
 MAX_CASES = 2_000_000
@@ -51,17 +49,3 @@ class CaseBudget:
         self._spent += count
         if self._spent > MAX_CASES:
             raise place.error(f"this brings the cases to {self._spent:,}, past the limit of {MAX_CASES:,}")
-
-
-def first_complaint(error: ValueError) -> tuple[str | None, str]:
-    """The field that a case was refused for, if it was one field, and why."""
-    if not isinstance(error, ValidationError):
-        return None, str(error)
-    detail = error.errors()[0]
-    key = str(detail["loc"][0]) if detail["loc"] else None
-    if detail["type"] == "value_error":
-        return key, str(detail["ctx"]["error"])
-    if detail["type"] == "missing":
-        return key, "missing"
-    expectation = detail["msg"].split(", unable to")[0].replace("Input should be", "expected")
-    return key, f"{expectation}, got '{detail['input']}'"

@@ -11,9 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from farm.model.errors import InputError, suggest
-from farm.model.settings import TORCH, KernelSpec
-
-BUILTIN_KERNELS = (TORCH,)
+from farm.model.paths import PATHS, TORCH
+from farm.model.settings import KernelSpec
 
 
 def find_kernels(arguments: Sequence[str], *, runs_here: bool) -> tuple[KernelSpec, ...]:
@@ -26,13 +25,13 @@ def find_kernels(arguments: Sequence[str], *, runs_here: bool) -> tuple[KernelSp
 
 
 def _find(argument: str, runs_here: bool) -> KernelSpec:
-    if argument.lower() in BUILTIN_KERNELS:
+    if argument.lower() in PATHS:
         return KernelSpec(name=argument.lower())
     target, _, function = argument.rpartition(":")
     if not target or not function.isidentifier():
         raise InputError(
             f"unknown kernel '{argument}': give FILE.py:FUNCTION, MODULE:FUNCTION or a built-in path; "
-            + suggest(argument, BUILTIN_KERNELS)
+            + suggest(argument, PATHS)
         )
     path: Path | None
     if target.endswith(".py"):

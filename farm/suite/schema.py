@@ -9,10 +9,11 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from farm.model.archs import parse_selector
+from farm.model.base import first_complaint
 from farm.model.case import Case, Size
 from farm.model.errors import InputError, suggest
 from farm.model.version import SUITE_FORMAT
-from farm.suite.expand import CaseBudget, Choices, first_complaint
+from farm.suite.expand import CaseBudget, Choices
 from farm.suite.tree import ArchFilter, Entry, Suite
 from farm.suite.yaml_tree import Node, Place, parse_documents
 

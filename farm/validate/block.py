@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -29,3 +30,19 @@ def tiles(shape: tuple[int, int, int], max_elements: int, max_rows: int) -> Iter
     column_step = max(1, min(columns, max_elements // row_step))
     batch_step = max(1, max_elements // (row_step * column_step))
     return product(cuts(batch, batch_step), cuts(columns, column_step), cuts(rows, row_step))
+
+
+def screen_elements(device: torch.device) -> int:
+    """The size of a tile for a few cheap passes: in cache on a CPU, and worth a launch on a GPU."""
+    return 2**18 if device.type == "cpu" else 2**25
+
+
+def judged_tiles(shape: tuple[int, int, int], device: torch.device) -> Iterator[tuple[slice, ...]]:
+    """Tiles small enough for the dozen float64 temporaries that judging one takes."""
+    side = 256 if device.type == "cpu" else 2048
+    return tiles(shape, side * side, side)
+
+
+def block_at(tile: tuple[slice, ...], got: Tensor, expected: Tensor, bound: Tensor) -> Block:
+    batches, columns, rows = (torch.arange(cut.start, cut.stop) for cut in tile)
+    return Block(batches, columns, rows, got[tile].double(), expected, bound)

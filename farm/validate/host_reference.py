@@ -46,6 +46,8 @@ def _gather(operands: Operands, batches: Tensor, columns: Tensor, rows: Tensor) 
             b = _read(operands.b, (s * ldb * n + j * ldb) + p).numpy()
         else:
             b = _read(operands.b, (s * ldb * k + p[:, None] * ldb) + j.T).numpy().swapaxes(1, 2)
+        if case.a_zero or case.b_zero:
+            a, b = a - case.a_zero, b - case.b_zero
         with np.errstate(all="ignore"):  # a kernel may have written anything over its inputs
             dot += b @ a
             squares += np.square(b, out=b) @ np.square(a, out=a)

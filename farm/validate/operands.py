@@ -1,5 +1,11 @@
-"""A case's memory: flat buffers laid out by BLAS rules. Kernels get views of them, and checks read them."""
+"""A case's memory: flat buffers laid out by BLAS rules, each between two guard bands.
 
+Kernels get views of the matrices alone. The checks read everything.
+"""
+
+import ctypes
+import math
+import mmap
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -12,6 +18,9 @@ from farm.model.dtypes import Format
 from farm.model.problem import Problem
 
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+# A band is two columns long, within these limits: a stray store tends to land a column away.
+_MIN_BAND_BYTES = 4096
+_MAX_BAND_BYTES = 2**20
 
 
 def torch_dtype(element: Format) -> torch.dtype:
@@ -24,21 +33,49 @@ def bits_of(values: Tensor) -> Tensor:
     return values.view(_BITS[values.element_size()])
 
 
-def nan_byte(element: Format) -> int:
-    """A byte that, repeated, is NaN; for an integer type, a value far from any likely result."""
-    return 0x80 if element.is_integer or element.name.endswith("fnuz") else 0xFF
+def same_bits(one: Tensor, other: Tensor) -> bool:
+    if one.is_contiguous() and other.is_contiguous() and one.numel():
+        one, other = (side.view(-1).view(torch.uint8) for side in (one, other))
+        if (len(one) | int(one.storage_offset()) | int(other.storage_offset())) % 8 == 0:
+            return torch.equal(one.view(torch.int64), other.view(torch.int64))  # a word at a time is quicker
+    return torch.equal(bits_of(one), bits_of(other))
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return math.ceil(size / multiple) * multiple
+
+
+def _before_an_unmapped_page(size_bytes: int) -> Tensor:
+    """`size_bytes` is in whole pages."""
+    mapping = mmap.mmap(-1, size_bytes + mmap.PAGESIZE)
+    memory = torch.frombuffer(mapping, dtype=torch.uint8, count=size_bytes)
+    page = ctypes.c_void_p(memory.data_ptr() + size_bytes)
+    if ctypes.CDLL(None, use_errno=True).mprotect(page, ctypes.c_size_t(mmap.PAGESIZE), 0):
+        raise OSError(ctypes.get_errno(), "cannot protect a guard page")
+    return memory
 
 
 @dataclass(frozen=True)
 class Buffer:
     element: Format
     layout: Layout
-    data: Tensor  # bytes, from the first element to the last
+    memory: Tensor  # bytes: a band, the data, a band
+    start: int = 0  # of the data
 
     @classmethod
-    def allocate(cls, element: Format, layout: Layout, device: torch.device) -> Self:
+    def allocate(cls, element: Format, layout: Layout, device: torch.device, *, guard_page: bool = False) -> Self:
         size_bytes = layout.span * element.size_bytes
-        return cls(element, layout, torch.empty(size_bytes, dtype=torch.uint8, device=device))
+        band_bytes = _round_up(min(2 * layout.ld * element.size_bytes, _MAX_BAND_BYTES), _MIN_BAND_BYTES)
+        if guard_page:
+            memory = _before_an_unmapped_page(_round_up(band_bytes + size_bytes, mmap.PAGESIZE))
+            return cls(element, layout, memory, len(memory) - size_bytes)
+        memory = torch.empty(_round_up(size_bytes, 8) + 2 * band_bytes, dtype=torch.uint8, device=device)
+        return cls(element, layout, memory, band_bytes)
+
+    @cached_property
+    def data(self) -> Tensor:
+        """Bytes, from the first element to the last."""
+        return self.memory[self.start : self.start + self.layout.span * self.element.size_bytes]
 
     @cached_property
     def flat(self) -> Tensor:
@@ -49,6 +86,18 @@ class Buffer:
         """Indexed [batch, column, row], without the padding."""
         rows, columns, ld, batch = self.layout
         return self.flat.as_strided((batch, columns, rows), (max(1, ld * columns), ld, 1))
+
+    @cached_property
+    def surroundings(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The bytes that are not the matrices': before them, between their columns, and after them."""
+        rows, columns, ld, batch = self.layout
+        size = self.element.size_bytes
+        gaps = columns * batch - 1 if len(self.data) else 0
+        padding = self.data[rows * size :].as_strided((gaps, (ld - rows) * size), (ld * size, 1))
+        return self.memory[: self.start], padding, self.memory[self.start + len(self.data) :]
+
+    def copy(self) -> "Buffer":
+        return Buffer(self.element, self.layout, self.data.clone())
 
 
 @dataclass(frozen=True)
@@ -63,21 +112,24 @@ class Operands:
     scale_b: Buffer | None
 
     @classmethod
-    def allocate(cls, problem: Problem, device: torch.device) -> Self:
+    def allocate(cls, problem: Problem, device: torch.device, *, guard_pages: bool = False) -> Self:
         case = problem.case
 
+        def buffer(element: Format, layout: Layout) -> Buffer:
+            return Buffer.allocate(element, layout, device, guard_page=guard_pages)
+
         def vector(element: Format, length: int) -> Buffer:
-            return Buffer.allocate(element, Layout(length, 1, max(1, length)), device)
+            return buffer(element, Layout(length, 1, max(1, length)))
 
         def scale(length: int) -> Buffer | None:
             return None if case.scale == "none" else vector(problem.scale, length if case.scale == "row" else 1)
 
         return cls(
             problem,
-            a=Buffer.allocate(problem.a, case.a_layout, device),
-            b=Buffer.allocate(problem.b, case.b_layout, device),
-            d=Buffer.allocate(problem.out, case.d_layout, device),
-            c=Buffer.allocate(problem.out, case.d_layout, device) if case.beta else None,
+            a=buffer(problem.a, case.a_layout),
+            b=buffer(problem.b, case.b_layout),
+            d=buffer(problem.out, case.d_layout),
+            c=buffer(problem.out, case.d_layout) if case.beta else None,
             bias=vector(problem.bias, case.m) if case.bias else None,
             scale_a=scale(case.m),
             scale_b=scale(case.n),
@@ -85,11 +137,11 @@ class Operands:
 
     @property
     def device(self) -> torch.device:
-        return self.d.data.device
+        return self.d.memory.device
 
-    def reset_output(self) -> None:
-        """Without this, the right answer of an earlier launch would hide one that writes nothing."""
-        if self.c:
-            self.d.data.copy_(self.c.data)
-        else:
-            self.d.data.fill_(nan_byte(self.d.element))
+    @property
+    def inputs(self) -> dict[str, Buffer]:
+        """What a kernel is given to read, by the name that a report calls it."""
+        named = {"A (rhs)": self.a, "B (lhs)": self.b, "the bias": self.bias}
+        named |= {"A's scale": self.scale_a, "B's scale": self.scale_b}
+        return {name: buffer for name, buffer in named.items() if buffer}

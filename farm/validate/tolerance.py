@@ -19,6 +19,8 @@ _F32_ROUNDOFF = 2.0**-24
 _F64_ROUNDOFF = 2.0**-52  # twice the type's, since the reference errs as much as the kernel
 # From here on, the errors of a sum of same-sign terms stop cancelling even when rounded to nearest.
 _LONG_K = 2**18
+_SHORT_ACCUMULATOR_ROUNDOFF = 2.0**-14
+_MAX_SPLITS = 16  # of k, whose running total a reduced-precision reduction keeps in 16 bits
 _GELU_MAX_SLOPE = 1.13
 _EXPONENT_BITS = 0x7FF << 52
 
@@ -44,6 +46,8 @@ def expect(problem: Problem, numerics: Numerics, terms: Terms) -> tuple[Tensor, 
             value = value + addend
             magnitude = magnitude + addend.abs()
     expected = _activate(value, case.activation, numerics)
+    if problem.is_requantized:
+        return _requantized(problem, expected)
     if out.is_integer:
         return expected, torch.zeros_like(expected)
 
@@ -54,7 +58,14 @@ def expect(problem: Problem, numerics: Numerics, terms: Terms) -> tuple[Tensor, 
         error += numerics.roundings * out.smallest_step * (1 + gain.abs()) / 2
     if case.activation == "gelu":
         error = _GELU_MAX_SLOPE * error + 8 * roundoff * value.abs()
-    return expected, error + _half_ulp(expected.abs() + error, out)
+    return expected, error + half_ulp(expected.abs() + error, out)
+
+
+def _requantized(problem: Problem, value: Tensor) -> tuple[Tensor, Tensor]:
+    """One step from the nearest integer passes, for a fixed-point multiplier's sake; a clamp is exact."""
+    value = value + problem.case.d_zero
+    expected = value.clamp(*problem.clamp)
+    return expected, torch.where((value - expected).abs() > 1.5, 0.0, 1 + (expected.round() - expected).abs())
 
 
 def _activate(value: Tensor, activation: str, numerics: Numerics) -> Tensor:
@@ -87,11 +98,15 @@ def _summation_error(problem: Problem, terms: Terms) -> Tensor:
     error = summing(_accumulator_roundoff(problem), k, on_matrix_cores or k > _LONG_K)
     if problem.a.name == "tf32" and facts.tf32_error:
         error += facts.tf32_error * largest_partial
-    if problem.is_float8 and facts.short_fp8_accumulator:
-        error += summing(2.0**-14, min(k, 128), truncates=True)
+    if problem.case.accumulate == "fast":
+        error += summing(_SHORT_ACCUMULATOR_ROUNDOFF, k, truncates=True)
+    elif problem.is_float8 and facts.short_fp8_accumulator:
+        error += summing(_SHORT_ACCUMULATOR_ROUNDOFF, min(k, 128), truncates=True)
+    if problem.case.accumulate == "reduced":
+        error += summing(problem.a.unit_roundoff, min(k, _MAX_SPLITS), truncates=False)
     return error
 
 
-def _half_ulp(magnitude: Tensor, element: Format) -> Tensor:
+def half_ulp(magnitude: Tensor, element: Format) -> Tensor:
     power_of_two = (magnitude.view(torch.int64) & _EXPONENT_BITS).view(torch.float64)
     return power_of_two.clamp(min=2.0**element.min_exponent) * element.unit_roundoff

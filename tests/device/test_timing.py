@@ -30,7 +30,7 @@ class Bench(HostClock):
         self.gemms.append(gemm)
 
     def time(self, **settings):
-        return timing.time_kernel(self.launch, self.operands, TimingSettings(**settings), self, Arena())
+        return timing.time_kernel(self.launch, self.operands, TimingSettings(**settings), self, Arena())[0]
 
 
 def test_the_median_ignores_warm_up_and_outliers(monkeypatch):

@@ -57,4 +57,4 @@ def test_fp8_is_the_archs_own_flavour(arch, names):
 def test_the_capability_table(fields, arch, cause, binds_a_users_kernel):
     case = Case(**{"m": 32, "n": 32, "k": 32, "trans": "TN"} | fields)
     assert cause in why_unsupported(case, arch)
-    assert (why_unsupported(case, arch, through_torch=False) is not None) == binds_a_users_kernel
+    assert (why_unsupported(case, arch, "mine:kernel") is not None) == binds_a_users_kernel

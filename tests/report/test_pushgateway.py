@@ -12,7 +12,7 @@ import pytest
 
 from farm.model.attempt import Verdict as V
 from farm.report.metrics import render_metrics
-from farm.report.pushgateway import PushError, Pushgateway
+from farm.report.pushgateway import Pushgateway
 from tests.support.commands import run_farm, wait_until
 from tests.support.records import summary_of
 
@@ -73,19 +73,19 @@ def test_three_nights_and_a_simulation(servers):
     last_success = 'farm_last_success_timestamp_seconds{job="farm_success",suite="nightly"}'
 
     good = summary_of(V.PASSED, V.PASSED)
-    gateway.push(good)
+    gateway.try_push(good)
     wait_until(lambda: query(f'farm_cases{{{nightly},verdict="passed"}}') == [2])
     assert sorted(query(f"farm_case_flops_per_second{{{nightly}}}")) == pytest.approx([5e8, 1e9])
 
-    gateway.push(summary_of(V.PASSED, V.MISMATCH))
+    gateway.try_push(summary_of(V.PASSED, V.MISMATCH))
     wait_until(lambda: query(f"farm_case_failed{{{nightly}}}") == [1])
     assert query(last_success) == [pytest.approx(good.finished_at.timestamp(), abs=1e-4, rel=0)]
 
-    gateway.push(summary_of(V.PASSED, V.PASSED, V.PASSED, simulated=True))
+    gateway.try_push(summary_of(V.PASSED, V.PASSED, V.PASSED, simulated=True))
     wait_until(lambda: query('farm_cases_planned{job="farm_simulated",simulated="true"}') == [3])
     assert query(f"farm_run_success{{{nightly}}}") == [0]
 
-    gateway.push(good)
+    gateway.try_push(good)
     wait_until(lambda: query(f"farm_case_failed{{{nightly}}}") == [])
 
 
@@ -101,6 +101,6 @@ def test_an_arch_that_ran_nothing_still_pushes(servers, tmp_path):
 
 def test_a_failed_push_names_the_gateway_but_not_its_password():
     address = free_address()
-    with pytest.raises(PushError, match=f"could not push to http://{address}") as failure:
-        Pushgateway(f"http://nightly:hunter2@{address}").push(summary_of(V.PASSED))
-    assert "hunter2" not in str(failure.value)
+    problem = Pushgateway(f"http://nightly:hunter2@{address}").try_push(summary_of(V.PASSED))
+    assert problem.startswith(f"could not push to http://{address}")
+    assert "hunter2" not in problem

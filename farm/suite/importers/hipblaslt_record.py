@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from farm.model.base import first_complaint
 from farm.model.case import Case
 from farm.model.dtypes import SPELLINGS, format_of
 from farm.model.text import count_of, one_line
-from farm.suite.expand import first_complaint
 from farm.suite.tree import ArchFilter, Entry
 from farm.suite.yaml_tree import Place
 

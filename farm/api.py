@@ -1,0 +1,68 @@
+"""`farm.submit`: a whole run, from Python."""
+
+import inspect
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from rich.console import Console
+
+from farm.model.base import first_complaint
+from farm.model.errors import ExitCode, InputError, suggest
+from farm.model.gemm import Kernel
+from farm.model.request import Request
+from farm.model.summary import Summary
+from farm.report.console import plain_console
+from farm.report.pushgateway import Pushgateway
+from farm.run import Submission
+
+Name = str | os.PathLike[str]
+
+
+def submit(
+    suite: Name | Iterable[Name],
+    *,
+    arch: str | Iterable[str] = (),
+    kernel: str | Kernel | Iterable[str | Kernel] = (),
+    pushgateway: str | None = None,
+    progress: bool = False,
+    **flags: Any,
+) -> Summary:
+    """Does what `farm submit` does, and returns the summary, which is true only if the exit code is 0.
+
+    `flags` are the command's, with underscores: `out`, `workers`, `no_timing`, `timeout` (in seconds), ...
+    A kernel given as a function must be at the top level of its file, which each child imports.
+    Raises `farm.InputError` where the command exits with 2.
+    """
+    if "FARM_DEVICE_ID" in os.environ:
+        raise InputError("farm.submit ran while a kernel was imported; put it under `if __name__ == '__main__':`")
+    valid = Request.model_fields.keys() - {"suites", "archs", "kernels"}
+    for name in flags.keys() - valid:
+        raise InputError(f"unknown argument '{name}'; {suggest(name, sorted(valid))}")
+    kernels = tuple(map(_kernel_argument, _several(kernel)))
+    try:
+        request = Request(suites=tuple(map(os.fspath, _several(suite))), archs=_several(arch), kernels=kernels, **flags)
+    except ValueError as error:
+        raise InputError(": ".join(filter(None, first_complaint(error)))) from error
+    gateway = Pushgateway(pushgateway) if pushgateway else None
+    summary = Submission(request, plain_console(stderr=True) if progress else Console(quiet=True)).run()
+    if summary.exit_code == ExitCode.INTERRUPTED:
+        raise KeyboardInterrupt
+    if gateway and (problem := gateway.try_push(summary)):
+        return summary.model_copy(update={"notices": (*summary.notices, problem)})
+    return summary
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    return (value,) if isinstance(value, str | os.PathLike) or callable(value) else tuple(value)
+
+
+def _kernel_argument(kernel: str | Kernel) -> str:
+    if isinstance(kernel, str):
+        return kernel
+    module, name = inspect.getmodule(kernel), getattr(kernel, "__name__", "")
+    file = getattr(module, "__file__", None)
+    if module is None or not file or getattr(module, name, None) is not kernel:
+        raise InputError("a kernel must be a function at the top level of a file, so that a child can import it")
+    # A module of a package may import its neighbours, which works only if it is imported by name.
+    return f"{module.__name__ if module.__package__ and module.__name__ != '__main__' else file}:{name}"

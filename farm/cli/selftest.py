@@ -1,0 +1,57 @@
+"""`farm selftest`: do the checks catch what they should, on this device?"""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from farm.model.errors import ExitCode, InputError
+
+if TYPE_CHECKING:
+    from farm.model.validation import ValidationReport
+
+_TYPES = ("f64", "f32", "f16", "bf16", "fp8", "int8")
+_ROW = "{:<36}{:<38}{}"
+
+
+@click.command()
+@click.option("--arch", help="Use a device of this arch or family. [default: the first GPU, else the CPU]")
+@click.option("--dtype", "dtypes", multiple=True, type=click.Choice(_TYPES), help="Only this type. Repeatable.")
+def selftest(arch: str | None, dtypes: tuple[str, ...]) -> None:
+    """Plant known faults in this machine's real GEMM, and show which check catches each.
+
+    Exits with 1 if a fault gets through, or if the faultless kernel is accused.
+    """
+    from farm.model.archs import CPU, parse_selector
+    from farm.model.fleet import GpuSurvey
+    from farm.pool.survey import survey_gpus
+
+    selector = parse_selector(arch) if arch else None
+    gpus = GpuSurvey() if selector == CPU else survey_gpus()
+
+    from farm.selftest.faults import NO_FAULT
+    from farm.selftest.trials import choose_device, run_selftest
+
+    device, found = choose_device(selector, gpus)
+    click.echo(f"Faults planted in PyTorch's GEMM on {found}: trials caught, and by which checks.\n")
+    click.echo(_ROW.format("fault", "small case", "large case, full reference off"))
+    broken = tried = 0
+    for finding in run_selftest(device, dtypes or _TYPES):
+        small, large = _caught(finding.with_reference, ()), _caught(finding.without_reference, ("reference",))
+        remark = "  (the known limit)" if finding.fault.needs_reference else ""
+        if not finding.is_as_promised:
+            remark = "  FALSE ALARM" if finding.fault is NO_FAULT else "  MISSED"
+        click.echo(_ROW.format(finding.fault.name, small, large) + remark)
+        broken += not finding.is_as_promised
+        tried += 1
+    if not tried:
+        raise InputError(f"{found} cannot run {', '.join(dtypes)}")
+    click.echo(f"\nFAILED: {broken} of {tried} rows" if broken else f"\nPASSED: all {tried} rows are as promised")
+    sys.exit(ExitCode.FAILED if broken else ExitCode.PASSED)
+
+
+def _caught(reports: Sequence["ValidationReport"], only_explaining: Sequence[str]) -> str:
+    checks = dict.fromkeys(check for report in reports for check in report.failed_checks)
+    names = ", ".join(check for check in checks if check not in only_explaining)
+    return f"{sum(not report.passed for report in reports)}/{len(reports)} {names}".rstrip()

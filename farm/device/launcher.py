@@ -1,0 +1,56 @@
+"""A kernel as the checks want it: something that runs on a set of operands and is finished when it returns."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+
+from farm.device.clock import Clock
+from farm.device.inputs import fill_inputs, seed_of
+from farm.device.kernels import Binder
+from farm.device.torch_path import Bound
+from farm.device.views import gemm_of
+from farm.model.gemm import Numerics
+from farm.model.problem import Problem
+from farm.model.settings import CheckSettings
+from farm.validate.checker import Checker
+from farm.validate.operands import Operands
+
+Tracer = Callable[[list[str]], AbstractContextManager[None]]
+
+
+class Launcher:
+    bound: Bound  # to the operands last launched
+
+    def __init__(self, bind: Binder, clock: Clock, tracer: Tracer | None = None) -> None:
+        self._bind = bind
+        self._clock = clock
+        self._tracer = tracer
+        self._operands: Operands | None = None
+        self._real: Operands | None = None
+        self.device_kernels: list[str] | None = None
+        # Of the latest launch, if it repeated an earlier one and so was warm and untraced.
+        self.warm_launch_s: float | None = None
+
+    def checker(self, problem: Problem, device: torch.device, settings: CheckSettings) -> Checker:
+        """Allocates the case's operands, and sets the checks up to launch this kernel on them."""
+        seed = seed_of(problem.case, settings.seed)
+        self._real = Operands.allocate(problem, device, guard_pages=settings.guard_pages and device.type == "cpu")
+        return Checker(self._real, self.launch, lambda operands: fill_inputs(operands, seed), settings, seed)
+
+    def launch(self, operands: Operands) -> Numerics:
+        gemm = gemm_of(operands)
+        is_repeat = operands is self._operands
+        if not is_repeat:
+            self._operands, self.bound = operands, self._bind(gemm, operands.problem)
+        tracing: AbstractContextManager[None] = nullcontext()
+        if self._tracer and operands is self._real and self.device_kernels is None:
+            self.device_kernels = []
+            tracing = self._tracer(self.device_kernels)
+        with tracing:
+            start = self._clock.mark()
+            self.bound.launch(gemm)
+            end = self._clock.mark()
+            self._clock.wait()
+        self.warm_launch_s = self._clock.seconds_between(start, end) if is_repeat else None
+        return self.bound.numerics

@@ -1,0 +1,61 @@
+"""Evidence of what a launch really ran: the names of its device kernels, and PyTorch's warnings."""
+
+import os
+import re
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from farm.model.text import one_line
+
+_MAX_KEPT = 8
+# onednn_verbose,v1,primitive,exec,cpu,matmul,brg_matmul:avx512_core_bf16,...
+_ONEDNN_EXECUTION = re.compile(rb"^onednn_verbose,.*?exec,cpu,(\w+),([^,]+)", re.MULTILINE)
+
+
+def few(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(one_line, texts)))[:_MAX_KEPT]
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[warnings.WarningMessage]]:
+    torch.set_warn_always(True)  # or only the first case to fall back would say so
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        yield caught
+
+
+@contextmanager
+def gpu_kernel_names(names: list[str]) -> Iterator[None]:
+    """The caller waits for the device before it leaves the block."""
+    with warnings.catch_warnings(action="ignore"):  # the profiler's own are not the kernel's
+        profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+        profile.start()
+    try:
+        yield
+    finally:
+        with warnings.catch_warnings(action="ignore"):
+            profile.stop()
+    names += [event.name for event in profile.events() or () if event.device_type.name == "CUDA"]
+
+
+@contextmanager
+def onednn_kernel_names(names: list[str]) -> Iterator[None]:
+    """oneDNN is invisible to PyTorch's profiler, but will say on standard output what it runs."""
+    if not torch.backends.mkldnn.is_available():
+        yield
+        return
+    with tempfile.TemporaryFile() as log:
+        stdout = os.dup(1)
+        os.dup2(log.fileno(), 1)
+        try:
+            with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+                yield
+        finally:
+            os.dup2(stdout, 1)
+            os.close(stdout)
+        log.seek(0)
+        names += [b" ".join(found).decode() for found in _ONEDNN_EXECUTION.findall(log.read())]

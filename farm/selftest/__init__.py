@@ -1,0 +1,1 @@
+"""Shows that the checks work on the device at hand, by planting known faults in its real kernel."""

@@ -1,0 +1,74 @@
+"""Runs each fault of the catalogue past the checks, with the full reference on and with it off."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from farm.device.identify import arch_at
+from farm.device.in_process import check
+from farm.device.torch_path import bind_torch
+from farm.model.archs import CPU, selects
+from farm.model.capability import why_unsupported
+from farm.model.case import Case
+from farm.model.errors import FarmError
+from farm.model.fleet import GpuSurvey
+from farm.model.gemm import Gemm
+from farm.model.problem import Problem
+from farm.model.validation import ValidationReport
+from farm.selftest.faults import CATALOGUE, NO_FAULT, Fault
+
+# Ragged against every tile size, within what a GPU takes for 8-bit types. The large one is past the size
+# at which a CPU runs the full reference unasked.
+SMALL = {"m": 112, "n": 75, "k": 176, "trans": "TN", "full_reference": "always"}
+LARGE = {"m": 336, "n": 283, "k": 208, "trans": "TN", "full_reference": "on-failure"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    fault: Fault
+    with_reference: Sequence[ValidationReport]
+    without_reference: Sequence[ValidationReport]
+
+    @property
+    def is_as_promised(self) -> bool:
+        if self.fault is NO_FAULT:
+            return all(report.passed for report in (*self.with_reference, *self.without_reference))
+        must_catch = (*self.with_reference, *(() if self.fault.needs_reference else self.without_reference))
+        return not any(report.passed for report in must_catch)
+
+
+def choose_device(selector: str | None, gpus: GpuSurvey) -> tuple[torch.device, str]:
+    for index, arch in enumerate(gpus.archs):
+        if selector is None or selects(selector, arch):
+            return torch.device("cuda", index), arch
+    if selector == CPU or (selector is None and not gpus.problem):
+        return torch.device("cpu"), CPU
+    raise FarmError(gpus.problem or f"this machine has no {selector} device")
+
+
+def run_selftest(device: torch.device, dtypes: Sequence[str]) -> Iterator[Finding]:
+    arch = arch_at(device)
+    usable = [
+        dtype for dtype in dtypes if not why_unsupported(Case.model_validate(_sizes(SMALL) | {"dtype": dtype}), arch)
+    ]
+    for fault in (NO_FAULT, *CATALOGUE):
+        if chosen := [dtype for dtype in usable if dtype in fault.dtypes]:
+            small, large = (
+                [_trial(fault, device, arch, {**size, "dtype": d}) for d in chosen] for size in (SMALL, LARGE)
+            )
+            yield Finding(fault, small, large)
+
+
+def _sizes(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name in Case.model_fields}
+
+
+def _trial(fault: Fault, device: torch.device, arch: str, fields: dict[str, Any]) -> ValidationReport:
+    memory: dict[str, Any] = {}
+
+    def real(gemm: Gemm) -> None:
+        bind_torch(gemm, Problem(gemm.case, arch), on_gpu=arch != CPU).launch(gemm)
+
+    return check(lambda gemm: fault.plant(gemm, real, memory), device=device, **fields | fault.fields)

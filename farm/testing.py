@@ -1,0 +1,16 @@
+"""For pytest and unittest: the checks as an assertion."""
+
+from typing import Any
+
+from farm.device.in_process import check
+from farm.model.gemm import Kernel
+from farm.model.validation import ValidationReport
+
+
+def assert_gemm(kernel: Kernel | str, **arguments: Any) -> ValidationReport:
+    """`farm.check`, raising an AssertionError that holds the whole report if the kernel is wrong."""
+    __tracebackhide__ = True  # pytest then points at the caller
+    report = check(kernel, **arguments)
+    if not report.passed:
+        raise AssertionError(str(report))
+    return report

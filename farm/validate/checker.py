@@ -1,0 +1,212 @@
+"""The checks of one attempt, in order: the probe, the real launch, its repeats, the last timed launch.
+
+Each does one job. The probe and the guards cover the whole output, but with made-up numbers; the sample
+judges precision on the real ones, but sees few; repeats catch what happens only now and then. The full
+reference runs where it is cheap, and after a failure, to describe it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from farm.model.errors import Declined
+from farm.model.gemm import Numerics
+from farm.model.settings import CheckSettings
+from farm.model.validation import Check, ValidationReport
+from farm.validate.block import Block, block_at
+from farm.validate.diagnose import Diagnosis
+from farm.validate.full_reference import is_cheap, output_tiles, reference_blocks, reference_tile
+from farm.validate.guards import Guards, has_sentinel_or_overflow, reset_output, sentinel_byte
+from farm.validate.host_reference import host_blocks
+from farm.validate.operands import Buffer, Operands, same_bits
+from farm.validate.probe import Probe, signs_to_probe
+from farm.validate.sample import choose_sample
+from farm.validate.tally import Tally
+
+_FIRST_LAUNCH = "the first, on the case's own inputs"
+_MAX_VIOLATIONS = 6
+
+
+class Checker:
+    def __init__(
+        self,
+        operands: Operands,
+        launch: Callable[[Operands], Numerics],
+        fill_inputs: Callable[[Operands], None],
+        settings: CheckSettings,
+        seed: int,
+    ) -> None:
+        self.operands = operands
+        self._problem = operands.problem
+        self._launch_kernel = launch
+        self._fill_inputs = fill_inputs
+        self._settings = settings
+        self._seed = seed
+        self._outcomes: dict[Check, bool] = {"guards": True}
+        if settings.guard_pages and operands.device.type == "cpu":
+            self._outcomes["guard_pages"] = True  # or the process would be dead
+        self._launches = 0
+        self._sentinel = 0
+        self._numerics = Numerics()
+        self._violations: dict[str, None] = {}
+        self._tallies: list[Tally] = []
+        self._description: dict[str, Any] = {}
+        self._first_output: Buffer | None = None
+        self._deterministic: bool | None = None
+
+    @property
+    def passed(self) -> bool:
+        return all(self._outcomes.values())
+
+    @property
+    def has_run_the_case(self) -> bool:
+        return "sample" in self._outcomes
+
+    def run(self) -> None:
+        self._probe()
+        self._fill_inputs(self.operands)
+        self._guards = Guards(self.operands)
+        self._first_launch()
+        if not self.passed:
+            return
+        self._first_output = self.operands.d.copy()
+        for repeat in range(1, self._settings.repeat + 1):
+            self._launch(self.operands, self._guards)
+            self._compare_with_first("repeat", self.operands.d, f"repeat {repeat} of {self._settings.repeat}")
+            if not self.passed:
+                return
+
+    def check_last_timed(self, output: Buffer) -> None:
+        if not self._problem.case.beta:  # or else the timed launches have piled up in the output
+            self._launches += 1
+            self._sentinel = sentinel_byte(output.element)
+            self._note_violations(self._guards)
+            self._compare_with_first("last_timed", output, "the last timed one")
+
+    def report(self) -> ValidationReport:
+        description = dict(self._description)
+        causes = [*islice(self._violations, 2), description.pop("reason", None)]
+        return ValidationReport(
+            passed=self.passed,
+            case=self._problem.case.label,
+            reason="; ".join(filter(None, causes)) or None,
+            checks=tuple(self._outcomes),
+            failed_checks=tuple(check for check, passed in self._outcomes.items() if not passed),
+            launches=self._launches,
+            deterministic=self._deterministic,
+            elements_checked=max(tally.checked for tally in self._tallies),
+            error_over_bound=max(tally.error_over_bound for tally in self._tallies),
+            guard_violations=tuple(islice(self._violations, _MAX_VIOLATIONS)),
+            **{"pattern": next(iter(self._violations), None)} | description,
+        )
+
+    def _record(self, check: Check, passed: bool) -> None:
+        self._outcomes[check] = self._outcomes.get(check, True) and passed
+
+    def _launch(self, operands: Operands, guards: Guards) -> None:
+        reset_output(operands, self._launches)
+        self._sentinel = sentinel_byte(operands.d.element, self._launches)
+        self._numerics = self._launch_kernel(operands)
+        self._launches += 1
+        modified = self._note_violations(guards)
+        if modified and operands is self.operands:
+            self._fill_inputs(operands)  # the references must start from what the kernel was given
+
+    def _note_violations(self, guards: Guards) -> bool:
+        """Returns whether an input was modified."""
+        modified = list(guards.modified_inputs())
+        self._violations |= dict.fromkeys([*guards.stray_writes(), *modified])
+        self._record("guards", not self._violations)
+        return bool(modified)
+
+    def _probe(self) -> None:
+        """First, so that it is also the kernel's warm-up."""
+        for sign in signs_to_probe(self._problem):
+            probe = Probe(self.operands, self._seed, sign)
+            try:
+                self._launch(probe.operands, Guards(probe.operands))
+            except Declined:
+                return  # its alpha or a zero point may differ from the case's, which the kernel may still take
+            exact = probe.matches_bit_for_bit(self._numerics)
+            passed = exact or not Tally(self._problem).add_all(probe.blocks(self._numerics)).wrong
+            self._record("probe", passed)
+            if not passed:
+                self._describe(probe.blocks(self._numerics), self.operands.d, "the probe, on planted inputs")
+                return
+
+    def _first_launch(self) -> None:
+        operands, mode = self.operands, self._settings.full_reference
+        self._launch(operands, self._guards)
+        self._record("guards", not has_sentinel_or_overflow(operands.d))
+        sample = self._judge("sample", self._sampled_blocks())
+        is_due = mode == "always" or (mode == "auto" and is_cheap(self._problem, operands.device))
+        if self.passed and is_due:
+            self._judge("reference", reference_blocks(operands, operands.d, self._numerics))
+        if self.passed:
+            return
+        diagnosis = self._describe(reference_blocks(operands, operands.d, self._numerics), operands.d, _FIRST_LAUNCH)
+        self._tallies.append(diagnosis.tally)
+        self._record("reference", diagnosis.tally.passed)
+        if diagnosis.is_all_nan and not operands.c and self._is_right_from_zeros():
+            pattern = "reads C although beta is 0"
+            self._description |= {
+                "pattern": pattern,
+                "reason": f"{pattern}: NaN left in the output spoils every result",
+            }
+        if not self._description and not self._violations:
+            self._description["reason"] = sample.lean or (
+                f"the host finds {sample.wrong:,} of {sample.checked:,} sampled elements wrong, "
+                "yet the device's own float64 product agrees with the kernel"
+            )
+
+    def _sampled_blocks(self) -> Iterator[Block]:
+        rng = np.random.default_rng(self._seed)
+        sample = choose_sample(self._problem.case, self._settings.max_elements_to_check, rng)
+        return host_blocks(self.operands, sample, self._numerics)
+
+    def _is_right_from_zeros(self) -> bool:
+        self.operands.d.data.zero_()
+        self._launch_kernel(self.operands)
+        wrote_something = bool(self.operands.d.data.any())
+        return wrote_something and Tally(self._problem).add_all(self._sampled_blocks()).passed
+
+    def _judge(self, check: Check, blocks: Iterable[Block]) -> Tally:
+        tally = Tally(self._problem).add_all(blocks)
+        self._tallies.append(tally)
+        self._record(check, tally.passed)
+        return tally
+
+    def _compare_with_first(self, check: Check, output: Buffer, launch: str) -> None:
+        """Where two launches differ, either may be the wrong one, or neither."""
+        first = self._first_output
+        assert first
+        same = same_bits(first.matrices, output.matrices)
+        self._deterministic = same and self._deterministic is not False
+        self._record(check, True)
+        if same:
+            return
+        suspects = [(output, launch, Tally(self._problem)), (first, _FIRST_LAUNCH, Tally(self._problem))]
+        for tile in output_tiles(self.operands):
+            if not same_bits(first.matrices[tile], output.matrices[tile]):
+                reference = reference_tile(self.operands, self._numerics, tile)
+                for buffer, _, tally in suspects:
+                    tally.add(block_at(tile, buffer.matrices, *reference))
+        self._tallies += [tally for _, _, tally in suspects]
+        for buffer, name, tally in suspects:
+            if not tally.passed:
+                self._record(check, False)
+                self._describe(reference_blocks(self.operands, buffer, self._numerics), buffer, name)
+                cause = self._description.get("reason") or tally.lean
+                self._description["reason"] = f"launches differ, and one is wrong ({name}): {cause}"
+                return
+
+    def _describe(self, blocks: Iterable[Block], output: Buffer, launch: str) -> Diagnosis:
+        """A later description replaces an earlier one: real numbers say more than the probe's."""
+        diagnosis = Diagnosis(self._problem, blocks, output, self.operands.c or self._sentinel)
+        if not diagnosis.tally.passed:
+            self._description = diagnosis.fields() | {"launch": launch}
+            if "probe" in launch:
+                self._description["reason"] += " (on the probe's inputs)"
+        return diagnosis

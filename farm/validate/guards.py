@@ -1,0 +1,103 @@
+"""Guards: what shows that a kernel wrote all of its output, nothing else, and read only its inputs.
+
+The output starts as a sentinel, between bands and padding of a known byte. The inputs' padding and bands are
+poison, which spoils any result that reads them. The inputs are digested before and after.
+"""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from farm.model.dtypes import Format
+from farm.model.text import count_of
+from farm.validate.block import screen_elements
+from farm.validate.operands import Buffer, Operands, bits_of, torch_dtype
+
+# Finite in every type, so that a stray `+=` or `*=` changes it, as it would not change NaN.
+_BAND_BYTE = 0xA5
+_INTEGER_POISON = 0x55
+# Odd, so that flipping every sign in a row of float64 does not cancel out.
+_DIGEST_ROW_WORDS = 1023
+
+
+def sentinel_byte(element: Format, launch: int = 0) -> int:
+    """Repeated, it is NaN, or an int32 below any result. 8-bit integers have no value to spare: theirs varies."""
+    if element.is_integer and element.size_bytes == 1:
+        return (0x80, 0x7F)[launch % 2]
+    return 0x80 if element.is_integer or element.name.endswith("fnuz") else 0xFF
+
+
+def reset_output(operands: Operands, launch: int = 0) -> None:
+    """Without this, the right answer of an earlier launch would hide one that writes nothing."""
+    if operands.c:
+        operands.d.data.copy_(operands.c.data)
+    else:
+        operands.d.data.fill_(sentinel_byte(operands.d.element, launch))
+    for region in operands.d.surroundings:
+        region.fill_(_BAND_BYTE)
+
+
+def has_sentinel_or_overflow(output: Buffer) -> bool:
+    """A screen of the whole output: inputs are scaled so that no right result is infinite or NaN."""
+    element = output.element
+    if not len(output.flat) or (element.is_integer and element.size_bytes == 1):
+        return False
+    if element.is_integer:
+        return int(output.flat.min()) <= 0x80808080 - 2**32
+    if element.is_float8:
+        chunks = output.flat.split(screen_elements(output.flat.device))
+        return not all(math.isfinite(chunk.float().sum()) for chunk in chunks)
+    return not all(map(math.isfinite, torch.aminmax(output.flat)))
+
+
+class Guards:
+    """Set up once the inputs are filled; then asked after each launch."""
+
+    def __init__(self, operands: Operands) -> None:
+        self._output = operands.d
+        self._inputs = operands.inputs
+        for buffer in self._inputs.values():
+            _poison(buffer)
+        self._digests = {name: _digest(buffer) for name, buffer in self._inputs.items()}
+
+    def stray_writes(self) -> Iterator[str]:
+        before, padding, after = self._output.surroundings
+        size = self._output.element.size_bytes
+        for band, where in ((after, "past"), (before, "before")):
+            if _is_disturbed(band):
+                touched = (band != _BAND_BYTE).nonzero()[:, 0] // size
+                first, last = int(touched[0]), int(touched[-1])
+                gap = first if where == "past" else len(band) // size - 1 - last
+                extent = count_of((last - first + 1) * size, "byte")
+                yield f"wrote {extent} {where} the output" + (f", {gap * size:,} bytes away from it" if gap else "")
+        if _is_disturbed(padding):
+            columns = ((padding.amin(1) != _BAND_BYTE) | (padding.amax(1) != _BAND_BYTE)).nonzero()[:, 0]
+            first_column = int(columns[0]) % self._output.layout.columns
+            yield f"wrote into the padding of {count_of(len(columns), 'column')}, from column {first_column}"
+
+    def modified_inputs(self) -> Iterator[str]:
+        for name, buffer in self._inputs.items():
+            if not torch.equal(_digest(buffer), self._digests[name]):
+                yield f"modified {name}, which is an input"
+
+
+def _is_disturbed(region: Tensor) -> bool:
+    return bool(region.numel()) and not int(region.amin()) == int(region.amax()) == _BAND_BYTE
+
+
+def _poison(buffer: Buffer) -> None:
+    # Not the sentinel's NaN, so that a result that it spoils is not taken for one never written.
+    value = _INTEGER_POISON if buffer.element.is_integer else math.nan
+    bits = int(bits_of(torch.tensor([value]).to(torch_dtype(buffer.element))))
+    for region in buffer.surroundings:
+        if region.numel():
+            bits_of(region.view(buffer.flat.dtype)).fill_(bits)
+
+
+def _digest(buffer: Buffer) -> Tensor:
+    """Sums of rows of words, bands included: one pass, and a thousandth of the memory."""
+    words = buffer.memory.view(torch.int64)
+    whole = len(words) // _DIGEST_ROW_WORDS * _DIGEST_ROW_WORDS
+    return torch.cat([words[:whole].view(-1, _DIGEST_ROW_WORDS).sum(1), words[whole:]])

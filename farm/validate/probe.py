@@ -1,0 +1,193 @@
+"""The planted probe: inputs of the case's own shape and strides whose whole output is known exactly.
+
+A and B are +-1, and each even k is paired with k + 9: A repeats there and B changes sign, so the pair cancels.
+At most nine k have no partner, which makes the product one of depth nine, cheap to work out in full. Yet no
+term is zero and pairs straddle every cut of k, so losing any one product, or any slice, changes the answer.
+
+The unpaired k carry weights that make every result odd, small enough to be exact in the output type, and
+different from the results next to it.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from farm.model.dtypes import Format
+from farm.model.gemm import Numerics
+from farm.model.problem import Problem
+from farm.validate.block import Block, block_at, screen_elements, tiles
+from farm.validate.full_reference import epilogue_terms, output_tiles
+from farm.validate.operands import Buffer, Operands, bits_of, same_bits, torch_dtype
+from farm.validate.tolerance import Terms, expect, half_ulp
+
+_PAIR_DISTANCE = 9
+_MAX_WEIGHT = 64
+# The paired part repeats, so that filling it is a plain copy. No tile size divides these periods.
+_PERIODS = {"a": (61, 2 * 59), "b": (67, 2 * 53), "c": (71, 73)}
+# A lost product is worth at least 1. Below this, the ordinary bound decides.
+_MAX_SLACK = 0.25
+
+
+def _weights(problem: Problem, count: int) -> list[int]:
+    """One 1 and the rest even: the sum is odd, and changing the sign of the 1 always changes it."""
+    if problem.out.size_bytes > 1:
+        return [1, 2, 4, 8, 16, 32, _MAX_WEIGHT, 2, 2][:count]
+    if problem.out.precision_bits == 3:  # e5m2 is exact only up to 8
+        return [1] * (count - 1) + [2 - count % 2] if count else []
+    return [1, 2, 2, 2, 2, 2, 2, 2, 2][:count]
+
+
+def _is_one_sided(element: Format, zero_point: int) -> bool:
+    return element.name == "uint8" and zero_point == 0
+
+
+def _varied(problem: Problem) -> Problem:
+    """The case with factors that keep results exact. What was 0 or 1 stays so, as kernels branch on that."""
+    case = problem.case
+    changes: dict[str, Any] = {}
+    if case.alpha not in (0, 1):
+        changes["alpha"] = -1 if problem.is_requantized else 2
+    if case.beta not in (0, 1):
+        changes["beta"] = -1
+    for name, element in (("a_zero", problem.a), ("b_zero", problem.b)):
+        if zero_point := getattr(case, name):
+            changes[name] = int(min(max(zero_point, element.lowest + _MAX_WEIGHT), element.largest - _MAX_WEIGHT))
+    if _is_one_sided(problem.a, case.a_zero) and _is_one_sided(problem.b, case.b_zero):
+        changes["b_zero"] = 128  # nothing cancels without a negative number
+    return Problem(case.replace(**changes), problem.arch) if changes else problem
+
+
+def signs_to_probe(problem: Problem) -> tuple[int, ...]:
+    """An activation or a clamp hides results on one side of zero, so those get a second, negated launch."""
+    clamped = problem.is_requantized and min(abs(limit - problem.case.d_zero) for limit in problem.clamp) < _MAX_WEIGHT
+    return (1, -1) if clamped or problem.case.activation != "none" else (1,)
+
+
+class Probe:
+    """Making one overwrites the operands' inputs. Launch the kernel on `operands`, then ask about the output."""
+
+    def __init__(self, operands: Operands, seed: int, sign: int) -> None:
+        problem = _varied(operands.problem)
+        self.operands = replace(operands, problem=problem)
+        self._rng = np.random.default_rng(seed)
+        case = problem.case
+        last_evens = range(max(0, case.k - _PAIR_DISTANCE + 1) // 2 * 2, case.k, 2)
+        self._unpaired = sorted({*range(1, min(case.k, _PAIR_DISTANCE), 2), *last_evens})
+        # One step is allowed in a requantized result, so there a product must be worth two.
+        self._unit = 2 if problem.is_requantized else 1
+        self._weights = _weights(problem, len(self._unpaired))
+        a_leads = not _is_one_sided(problem.a, case.a_zero)
+        a_side, b_side = operands.a.matrices, operands.b.matrices
+        self._a = self._plant("a", a_side.mT if case.trans[0] == "N" else a_side, case.a_zero, sign * a_leads).mT
+        self._b = self._plant("b", b_side if case.trans[1] == "N" else b_side.mT, case.b_zero, sign * (not a_leads))
+        self._fill_epilogue(sign)
+
+    def matches_bit_for_bit(self, numerics: Numerics) -> bool:
+        """The quick answer. If it is no, `blocks` has the last word."""
+        case, got = self.operands.problem.case, self.operands.d.matrices
+        size = screen_elements(got.device)
+        return all(
+            same_bits(got[tile], self._rounded(tile, numerics))
+            for tile in tiles((case.batch, case.n, case.m), size, size)
+        )
+
+    def blocks(self, numerics: Numerics) -> Iterator[Block]:
+        problem, got = self.operands.problem, self.operands.d.matrices
+        paired = problem.case.k - len(self._unpaired)
+        squares = got.new_full((), paired + sum(weight**2 for weight in self._weights), dtype=torch.float64)
+        for tile in output_tiles(self.operands):
+            terms = Terms(self._dot(tile).double(), squares, *epilogue_terms(self.operands, tile, torch.float64))
+            expected, bound = expect(problem, numerics, terms)
+            if not problem.out.is_integer:
+                ceiling = _MAX_SLACK + half_ulp(expected.abs(), problem.out)
+                bound = ceiling if problem.facts.inexact_on_integers else torch.minimum(bound, ceiling)
+            yield block_at(tile, got, expected, bound)
+
+    def _dot(self, tile: tuple[slice, ...]) -> Tensor:
+        batches, columns, rows = tile
+        return self._b[batches, columns] @ self._a[batches, :, rows]
+
+    def _rounded(self, tile: tuple[slice, ...], numerics: Numerics) -> Tensor:
+        problem = self.operands.problem
+        case, value = problem.case, self._dot(tile)
+        c, bias, scale = epilogue_terms(self.operands, tile, torch.float32)
+        if case.alpha != 1 or scale is not None:
+            value *= case.alpha if scale is None else case.alpha * scale
+        if c is not None:
+            value.add_(c, alpha=case.beta)
+        if bias is not None:
+            value += bias
+        if case.activation == "relu":
+            value.clamp_(min=0)
+        elif case.activation == "gelu":
+            value = torch.nn.functional.gelu(value, approximate="tanh" if numerics.gelu == "tanh" else "none")
+        if problem.is_requantized:
+            value.round_().add_(case.d_zero).clamp_(*problem.clamp)
+        return value.to(torch_dtype(problem.out))
+
+    def _signs(self, *shape: int) -> Tensor:
+        return torch.from_numpy(self._rng.integers(0, 2, shape, dtype=np.int8)).float().mul_(2).sub_(1)
+
+    def _plant(self, name: str, side: Tensor, zero_point: int, lead: int) -> Tensor:
+        """Fills one input, seen as [batch, m or n, k], and returns its unpaired part.
+
+        The side that leads (`lead` is 1 or -1, not 0) carries the weights and the changes of sign.
+        """
+        lines, period = _PERIODS[name]
+        pattern = self._signs(lines, period)
+        partners = (torch.arange(0, period, 2) + _PAIR_DISTANCE) % period
+        pattern[:, partners] = pattern[:, ::2] * (-1 if lead else 1)
+        unpaired = self._signs(len(side), side.shape[1], len(self._unpaired))
+        if self._unpaired:
+            unpaired[:, 1::2, 0] = -unpaired[:, :1, 0]
+            unpaired[:, 2::2, 0] = unpaired[:, :1, 0]
+        if lead:
+            pattern *= self._unit
+            unpaired *= lead * self._unit * torch.tensor(self._weights, dtype=torch.float32)
+        elif side.dtype == torch.uint8 and not zero_point:
+            pattern, unpaired = pattern + 2, unpaired + 2
+        _tile_with(side, pattern + zero_point)
+        unpaired = unpaired.to(side.device)
+        stored = bits_of((unpaired + zero_point).to(side.dtype))
+        for position, k in enumerate(self._unpaired):
+            bits_of(side)[:, :, k] = stored[:, :, position]
+        return unpaired
+
+    def _fill_epilogue(self, sign: int) -> None:
+        operands, problem = self.operands, self.operands.problem
+        gain = max(1.0, abs(problem.case.alpha))
+        if operands.scale_a and operands.scale_b:
+            per_row = problem.case.scale == "row"
+            for scale, whole in ((operands.scale_a, 2), (operands.scale_b, 1)):
+                scale.flat.copy_(self._signs(len(scale.flat)) / 2 + 1.5 if per_row else torch.tensor(whole))
+            gain *= 4 if per_row else 2
+        # Even multiples of the gain, so that results stay odd multiples of it and never become zero.
+        size = sign * (4 if problem.is_requantized else 2 * gain)
+        if operands.c:
+            self._fill_c(operands.c, size)
+        if operands.bias:
+            operands.bias.flat.copy_(size * self._signs(problem.case.m))
+
+    def _fill_c(self, c: Buffer, size: float) -> None:
+        pattern = size * self._signs(*_PERIODS["c"])
+        _tile_with(c.matrices, pattern + abs(size) if c.element.name == "uint8" else pattern)
+
+
+def _tile_with(matrices: Tensor, pattern: Tensor) -> None:
+    """Repeats a small pattern over every matrix of a batch, in the order of memory."""
+    if not matrices.numel():
+        return
+    if matrices.stride(-1) != 1:
+        matrices, pattern = matrices.mT, pattern.T
+    _, lines, length = matrices.shape
+    period = min(len(pattern), lines)
+    pattern = bits_of(pattern[:period].contiguous().to(matrices.device, matrices.dtype))
+    strip = pattern.repeat(1, math.ceil(length / pattern.shape[1]))[:, :length]
+    whole = lines // period * period
+    bits_of(matrices)[:, :whole].unflatten(1, (-1, period)).copy_(strip)
+    bits_of(matrices)[:, whole:].copy_(strip[: lines - whole])
