@@ -3,6 +3,8 @@ include:
   - smoke
   - epilogues
   - small-models
+  - edges
+  - quantized
   - {suite: cpu, arch: [cpu]}
   - {suite: llm-prefill, arch: [gfx942, gfx950, gfx90a, sm90]}
   - {suite: llm-decode, arch: [gfx942, gfx950, gfx90a, sm90]}
@@ -14,5 +16,6 @@ include:
   - {suite: convolution, arch: [gfx942, gfx950, gfx90a, navi3, navi4, sm90]}
   - {suite: squares, arch: [gfx942, gfx950, gfx90a, navi3, navi4, sm90]}
   - {suite: fp8, arch: [gfx942, gfx950, navi4, sm90]}
+  - {suite: huge, except_arch: [cpu]}
   # Any other GPU. When an arch gets sets of its own above, name it here too.
   - {suite: general, except_arch: [gfx942, gfx950, gfx90a, navi3, navi4, sm90, cpu]}

@@ -1,0 +1,118 @@
+"""What the default checks cost, against the bare float64 product that a full reference would need.
+
+    python -m benchmarks.check_cost [--sizes 1024 2048 4096] [--rounds 3]
+
+bf16, one thread, both sides in one run. The checks' time is all that `Checker.run` does except the kernel's
+launches and drawing the case's own inputs, which a run without checks would pay too. Memory is measured in a
+fresh process for each size.
+"""
+
+import os
+
+os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+import argparse
+import multiprocessing
+import statistics
+import time
+from pathlib import Path
+
+import torch
+
+from farm.device.inputs import fill_inputs
+from farm.device.views import gemm_of
+from farm.model.case import Case
+from farm.model.gemm import Numerics
+from farm.model.problem import Problem
+from farm.model.settings import CheckSettings
+from farm.validate.checker import Checker
+from farm.validate.operands import Operands
+
+TARGETS = {2048: 30, 4096: 75}
+
+
+def problem_of(size):
+    return Problem(Case(m=size, n=size, k=size, dtype="bf16", trans="TN"), "cpu")
+
+
+def multiply(operands):
+    """A right bf16 kernel that is quick on any CPU, in slabs so that its own memory stays small."""
+    gemm = gemm_of(operands)
+    for rows in range(0, gemm.case.m, 256):
+        rhs = gemm.rhs[:, rows : rows + 256].float()
+        for lhs, out in zip(gemm.lhs.split(256), gemm.out[:, rows : rows + 256].split(256), strict=True):
+            out.copy_(lhs.float() @ rhs)
+    return Numerics()
+
+
+def checks_s(size, **settings):
+    not_ours_s = 0.0
+
+    def off_the_clock(function):
+        def timed(operands):
+            nonlocal not_ours_s
+            started = time.perf_counter()
+            result = function(operands)
+            not_ours_s += time.perf_counter() - started
+            return result
+
+        return timed
+
+    operands = Operands.allocate(problem_of(size), torch.device("cpu"))
+    for buffer in (operands.a, operands.b, operands.d):
+        buffer.memory.zero_()  # a run without checks would fault these pages in too
+    fill = off_the_clock(lambda operands: fill_inputs(operands, 1))
+    started = time.perf_counter()
+    checker = Checker(operands, off_the_clock(multiply), fill, CheckSettings(**settings), seed=1)
+    checker.run()
+    report = checker.report()
+    elapsed_s = time.perf_counter() - started
+    assert report.passed, report
+    assert {"guards", "probe", "sample", "repeat"} <= set(report.checks)
+    return elapsed_s - not_ours_s
+
+
+def float64_product_s(size):
+    a, b = torch.randn(2, size, size, dtype=torch.float64)
+    out = torch.zeros_like(a)
+    started = time.perf_counter()
+    torch.mm(a, b.T, out=out)
+    return time.perf_counter() - started
+
+
+def status_bytes(key):
+    (line,) = (line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(key))
+    return int(line.split()[1]) * 1024
+
+
+def extra_bytes(size, full_reference):
+    checks_s(300)  # loads the libraries
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = status_bytes("VmRSS")
+    checks_s(size, full_reference=full_reference)
+    return status_bytes("VmHWM") - before - problem_of(size).operand_bytes
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1024, 2048, 4096])
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    checks_s(300)
+    print("size  checks ms  float64 ms  ratio  target  operands MiB  extra MiB  with full reference")
+    for size in arguments.sizes:
+        rounds = [(checks_s(size), float64_product_s(size)) for _ in range(arguments.rounds)]
+        ours_s, theirs_s = map(statistics.median, zip(*rounds, strict=True))
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            extra, extra_full = (pool.apply(extra_bytes, (size, mode)) / 2**20 for mode in ("auto", "always"))
+        ratio, target = theirs_s / ours_s, TARGETS.get(size)
+        verdict = f"1/{target} {'met' if ratio >= target else 'MISSED'}" if target else "-"
+        print(
+            f"{size:<6}{ours_s * 1e3:>9.1f}{theirs_s * 1e3:>12.0f}  1/{ratio:<5.0f}{verdict:<11}"
+            f"{problem_of(size).operand_bytes / 2**20:>9.0f}{extra:>11.0f}{extra_full:>21.0f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
