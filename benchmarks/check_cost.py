@@ -3,8 +3,9 @@
     python -m benchmarks.check_cost [--sizes 1024 2048 4096] [--rounds 3]
 
 bf16, one thread, both sides in one run. The checks' time is all that `Checker.run` does except the kernel's
-launches and drawing the case's own inputs, which a run without checks would pay too. Memory is measured in a
-fresh process for each size.
+launches and drawing the case's own inputs, which a run without checks would pay too. As in a worker, the copy
+of the output goes to memory kept from earlier cases; "first" is the case that has to fault that memory in.
+Memory is measured in a fresh process for each size.
 """
 
 import os
@@ -25,6 +26,7 @@ from farm.model.case import Case
 from farm.model.gemm import Numerics
 from farm.model.problem import Problem
 from farm.model.settings import CheckSettings
+from farm.validate.arena import Arena
 from farm.validate.checker import Checker
 from farm.validate.operands import Operands
 
@@ -45,7 +47,7 @@ def multiply(operands):
     return Numerics()
 
 
-def checks_s(size, **settings):
+def checks_s(size, arena, **settings):
     not_ours_s = 0.0
 
     def off_the_clock(function):
@@ -63,7 +65,7 @@ def checks_s(size, **settings):
         buffer.memory.zero_()  # a run without checks would fault these pages in too
     fill = off_the_clock(lambda operands: fill_inputs(operands, 1))
     started = time.perf_counter()
-    checker = Checker(operands, off_the_clock(multiply), fill, CheckSettings(**settings), seed=1)
+    checker = Checker(operands, off_the_clock(multiply), fill, CheckSettings(**settings), 1, arena)
     checker.run()
     report = checker.report()
     elapsed_s = time.perf_counter() - started
@@ -86,10 +88,10 @@ def status_bytes(key):
 
 
 def extra_bytes(size, full_reference):
-    checks_s(300)  # loads the libraries
+    checks_s(300, Arena())  # loads the libraries
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before = status_bytes("VmRSS")
-    checks_s(size, full_reference=full_reference)
+    checks_s(size, Arena(), full_reference=full_reference)
     return status_bytes("VmHWM") - before - problem_of(size).operand_bytes
 
 
@@ -98,17 +100,19 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="+", default=[1024, 2048, 4096])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    checks_s(300)
-    print("size  checks ms  float64 ms  ratio  target  operands MiB  extra MiB  with full reference")
+    checks_s(300, Arena())
+    print("size  first ms  checks ms  float64 ms  ratio  target  operands MiB  extra MiB  with full reference")
     for size in arguments.sizes:
-        rounds = [(checks_s(size), float64_product_s(size)) for _ in range(arguments.rounds)]
+        arena = Arena()
+        first_s = checks_s(size, arena)
+        rounds = [(checks_s(size, arena), float64_product_s(size)) for _ in range(arguments.rounds)]
         ours_s, theirs_s = map(statistics.median, zip(*rounds, strict=True))
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
             extra, extra_full = (pool.apply(extra_bytes, (size, mode)) / 2**20 for mode in ("auto", "always"))
         ratio, target = theirs_s / ours_s, TARGETS.get(size)
         verdict = f"1/{target} {'met' if ratio >= target else 'MISSED'}" if target else "-"
         print(
-            f"{size:<6}{ours_s * 1e3:>9.1f}{theirs_s * 1e3:>12.0f}  1/{ratio:<5.0f}{verdict:<11}"
+            f"{size:<6}{first_s * 1e3:>8.1f}{ours_s * 1e3:>11.1f}{theirs_s * 1e3:>12.0f}  1/{ratio:<5.0f}{verdict:<11}"
             f"{problem_of(size).operand_bytes / 2**20:>9.0f}{extra:>11.0f}{extra_full:>21.0f}",
             flush=True,
         )

@@ -8,7 +8,6 @@ from farm.device.clock import Clock, GpuClock, HostClock
 from farm.device.kernels import Binder
 from farm.device.launcher import Launcher, Tracer
 from farm.device.paths import why_fell_back
-from farm.device.rotation import Arena
 from farm.device.switches import set_for_case
 from farm.device.timing import single_sample, time_kernel
 from farm.device.trace import few, gpu_kernel_names, onednn_kernel_names, recorded_warnings
@@ -22,6 +21,7 @@ from farm.model.paths import TORCH
 from farm.model.problem import Problem
 from farm.model.settings import Settings
 from farm.model.text import one_line, printable
+from farm.validate.arena import Arena
 from farm.validate.checker import Checker
 
 _MAX_TRACEBACK_CHARS = 4000
@@ -35,7 +35,7 @@ class Executor:
         self.on_gpu = device.arch != CPU and not device.simulated
         self._torch_device = torch.device("cuda" if self.on_gpu else "cpu")
         self._clock: Clock = GpuClock() if self.on_gpu else HostClock()
-        self._arena = Arena()
+        self._rotation_arena, self._output_arena = Arena(), Arena()
 
     def attempt(self, case: Case, bind: Binder) -> Outcome:
         problem = Problem(case, self._device.arch)
@@ -43,7 +43,7 @@ class Executor:
         if reason := (self._device.simulated and why_beyond_a_stand_in(problem)) or too_large:
             return Outcome(verdict=Verdict.UNSUPPORTED, reason=reason)
         if problem.footprint_bytes > self._device.memory_bytes // 4:
-            self._arena.free()
+            self._free_arenas()
         try:
             return self._run(problem, bind)
         except Declined as declined:
@@ -51,6 +51,13 @@ class Executor:
             return Outcome(verdict=Verdict.UNSUPPORTED, reason=one_line(reason))
         except Exception as error:
             return failure_from(error)
+        finally:
+            if self.on_gpu:  # where PyTorch's own cache does the same job, and gives way when memory is short
+                self._free_arenas()
+
+    def _free_arenas(self) -> None:
+        self._rotation_arena.free()
+        self._output_arena.free()
 
     def is_healthy(self) -> bool:
         """Whether a small known GEMM still comes out right; after a GPU fault, nothing does."""
@@ -69,7 +76,7 @@ class Executor:
     def _run(self, problem: Problem, bind: Binder) -> Outcome:
         set_for_case(problem.case)
         launcher = Launcher(bind, self._clock, self._tracer())
-        checker = launcher.checker(problem, self._torch_device, self._settings.checks)
+        checker = launcher.checker(problem, self._torch_device, self._settings.checks, self._output_arena)
         with recorded_warnings() as caught:
             try:
                 checker.run()
@@ -102,7 +109,9 @@ class Executor:
             return None
         if launcher.warm_launch_s and launcher.warm_launch_s >= settings.budget_s:
             return single_sample(launcher.warm_launch_s)
-        timing, output = time_kernel(launcher.bound.launch, checker.operands, settings, self._clock, self._arena)
+        timing, output = time_kernel(
+            launcher.bound.launch, checker.operands, settings, self._clock, self._rotation_arena
+        )
         checker.check_last_timed(output)
         return timing
 

@@ -18,6 +18,7 @@ from farm.model.paths import TORCH
 from farm.model.problem import Problem
 from farm.model.settings import CheckSettings, KernelSpec
 from farm.model.validation import ValidationReport
+from farm.validate.arena import Arena
 
 
 def check(kernel: Kernel | str = TORCH, *, device: str | torch.device | None = None, **fields: Any) -> ValidationReport:
@@ -44,7 +45,7 @@ def check(kernel: Kernel | str = TORCH, *, device: str | torch.device | None = N
     launcher = Launcher(bind, GpuClock() if on_gpu else HostClock())
     # The caller's autocast would change the type that the kernel and the checks multiply in.
     with switched_for(case), torch.cuda.device(where if on_gpu else -1), torch.autocast(where.type, enabled=False):
-        checker = launcher.checker(Problem(case, arch), where, settings)
+        checker = launcher.checker(Problem(case, arch), where, settings, Arena())
         checker.run()
         return checker.report()
 

@@ -13,6 +13,7 @@ from farm.device.views import gemm_of
 from farm.model.gemm import Numerics
 from farm.model.problem import Problem
 from farm.model.settings import CheckSettings
+from farm.validate.arena import Arena
 from farm.validate.checker import Checker
 from farm.validate.operands import Operands
 
@@ -32,11 +33,11 @@ class Launcher:
         # Of the latest launch, if it repeated an earlier one and so was warm and untraced.
         self.warm_launch_s: float | None = None
 
-    def checker(self, problem: Problem, device: torch.device, settings: CheckSettings) -> Checker:
+    def checker(self, problem: Problem, device: torch.device, settings: CheckSettings, arena: Arena) -> Checker:
         """Allocates the case's operands, and sets the checks up to launch this kernel on them."""
         seed = seed_of(problem.case, settings.seed)
         self._real = Operands.allocate(problem, device, guard_pages=settings.guard_pages and device.type == "cpu")
-        return Checker(self._real, self.launch, lambda operands: fill_inputs(operands, seed), settings, seed)
+        return Checker(self._real, self.launch, lambda operands: fill_inputs(operands, seed), settings, seed, arena)
 
     def launch(self, operands: Operands) -> Numerics:
         gemm = gemm_of(operands)

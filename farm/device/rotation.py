@@ -8,27 +8,11 @@ from torch import Tensor
 
 from farm.device.views import gemm_of
 from farm.model.gemm import Gemm
+from farm.validate.arena import Arena
 from farm.validate.guards import reset_output
 from farm.validate.operands import Buffer, Operands
 
 _ALIGNMENT_BYTES = 256  # libraries choose their kernels by how the pointers are aligned
-
-
-class Arena:
-    """The memory that copies rotate through. It outlives the case: fresh pages cost more than a small GEMM."""
-
-    def __init__(self) -> None:
-        self._memory: Tensor | None = None
-
-    def take(self, size_bytes: int, device: torch.device) -> Tensor:
-        if self._memory is None or len(self._memory) < size_bytes:
-            self.free()
-            # With room to spare, since the next case will round up differently.
-            self._memory = torch.empty(size_bytes + size_bytes // 16, dtype=torch.uint8, device=device)
-        return self._memory[:size_bytes]
-
-    def free(self) -> None:
-        self._memory = None
 
 
 class Rotation:

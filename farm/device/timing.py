@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from farm.device.clock import Clock
-from farm.device.rotation import Arena, Rotation
+from farm.device.rotation import Rotation
 from farm.device.views import gemm_of
 from farm.model.attempt import Timing
 from farm.model.gemm import Gemm, Kernel
 from farm.model.settings import TimingSettings
+from farm.validate.arena import Arena
 from farm.validate.guards import reset_output
 from farm.validate.operands import Buffer, Operands
 

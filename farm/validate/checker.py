@@ -15,6 +15,7 @@ from farm.model.errors import Declined
 from farm.model.gemm import Numerics
 from farm.model.settings import CheckSettings
 from farm.model.validation import Check, ValidationReport
+from farm.validate.arena import Arena
 from farm.validate.block import Block, block_at
 from farm.validate.diagnose import Diagnosis
 from farm.validate.full_reference import is_cheap, output_tiles, reference_blocks, reference_tile
@@ -37,7 +38,10 @@ class Checker:
         fill_inputs: Callable[[Operands], None],
         settings: CheckSettings,
         seed: int,
+        arena: Arena,
     ) -> None:
+        """`arena` holds the first launch's output, for the later ones to be compared with."""
+        self._arena = arena
         self.operands = operands
         self._problem = operands.problem
         self._launch_kernel = launch
@@ -71,9 +75,9 @@ class Checker:
         self._first_launch()
         if not self.passed:
             return
-        self._first_output = self.operands.d.copy()
+        self._first_output = self.operands.d.copy_into(self._arena)
         for repeat in range(1, self._settings.repeat + 1):
-            self._launch(self.operands, self._guards)
+            self._launch_the_case()
             self._compare_with_first("repeat", self.operands.d, f"repeat {repeat} of {self._settings.repeat}")
             if not self.passed:
                 return
@@ -105,17 +109,19 @@ class Checker:
     def _record(self, check: Check, passed: bool) -> None:
         self._outcomes[check] = self._outcomes.get(check, True) and passed
 
-    def _launch(self, operands: Operands, guards: Guards) -> None:
+    def _launch(self, operands: Operands, guards: Guards) -> bool:
+        """Returns whether an input was modified."""
         reset_output(operands, self._launches)
         self._sentinel = sentinel_byte(operands.d.element, self._launches)
         self._numerics = self._launch_kernel(operands)
         self._launches += 1
-        modified = self._note_violations(guards)
-        if modified and operands is self.operands:
-            self._fill_inputs(operands)  # the references must start from what the kernel was given
+        return self._note_violations(guards)
+
+    def _launch_the_case(self) -> None:
+        if self._launch(self.operands, self._guards):
+            self._fill_inputs(self.operands)  # the references must start from what the kernel was given
 
     def _note_violations(self, guards: Guards) -> bool:
-        """Returns whether an input was modified."""
         modified = list(guards.modified_inputs())
         self._violations |= dict.fromkeys([*guards.stray_writes(), *modified])
         self._record("guards", not self._violations)
@@ -126,7 +132,8 @@ class Checker:
         for sign in signs_to_probe(self._problem):
             probe = Probe(self.operands, self._seed, sign)
             try:
-                self._launch(probe.operands, Guards(probe.operands))
+                if self._launch(probe.operands, Guards(probe.operands)):
+                    probe = Probe(self.operands, self._seed, sign)  # what it expects depends on its inputs
             except Declined:
                 return  # its alpha or a zero point may differ from the case's, which the kernel may still take
             exact = probe.matches_bit_for_bit(self._numerics)
@@ -138,7 +145,7 @@ class Checker:
 
     def _first_launch(self) -> None:
         operands, mode = self.operands, self._settings.full_reference
-        self._launch(operands, self._guards)
+        self._launch_the_case()
         self._record("guards", not has_sentinel_or_overflow(operands.d))
         sample = self._judge("sample", self._sampled_blocks())
         is_due = mode == "always" or (mode == "auto" and is_cheap(self._problem, operands.device))

@@ -68,5 +68,6 @@ def _gather(operands: Operands, batches: Tensor, columns: Tensor, rows: Tensor) 
 
 def _read(buffer: Buffer, offsets: Tensor) -> Tensor:
     """Only bits leave the device; the host decides what numbers they are."""
-    picked = bits_of(buffer.flat).index_select(0, offsets.reshape(-1)).cpu()
-    return picked.view(buffer.flat.dtype).to(torch.float64).reshape(offsets.shape)
+    picked = bits_of(buffer.flat).index_select(0, offsets.reshape(-1)).cpu().view(buffer.flat.dtype)
+    exact = picked.float() if buffer.element.size_bytes < 4 else picked  # by way of f32 is twice as quick
+    return exact.double().reshape(offsets.shape)

@@ -16,7 +16,9 @@ from torch import Tensor
 from farm.model.case import Layout
 from farm.model.dtypes import Format
 from farm.model.problem import Problem
+from farm.validate.arena import Arena
 
+_LIBC = ctypes.CDLL(None, use_errno=True)
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # A band is two columns long, within these limits: a stray store tends to land a column away.
 _MIN_BAND_BYTES = 4096
@@ -34,10 +36,10 @@ def bits_of(values: Tensor) -> Tensor:
 
 
 def same_bits(one: Tensor, other: Tensor) -> bool:
-    if one.is_contiguous() and other.is_contiguous() and one.numel():
-        one, other = (side.view(-1).view(torch.uint8) for side in (one, other))
-        if (len(one) | int(one.storage_offset()) | int(other.storage_offset())) % 8 == 0:
-            return torch.equal(one.view(torch.int64), other.view(torch.int64))  # a word at a time is quicker
+    assert (one.shape, one.element_size(), one.device) == (other.shape, other.element_size(), other.device)
+    if one.is_cpu and one.is_contiguous() and other.is_contiguous():  # quicker than torch.equal is there
+        pointers = (ctypes.c_void_p(side.data_ptr()) for side in (one, other))
+        return not _LIBC.memcmp(*pointers, ctypes.c_size_t(one.nbytes))
     return torch.equal(bits_of(one), bits_of(other))
 
 
@@ -50,7 +52,7 @@ def _before_an_unmapped_page(size_bytes: int) -> Tensor:
     mapping = mmap.mmap(-1, size_bytes + mmap.PAGESIZE)
     memory = torch.frombuffer(mapping, dtype=torch.uint8, count=size_bytes)
     page = ctypes.c_void_p(memory.data_ptr() + size_bytes)
-    if ctypes.CDLL(None, use_errno=True).mprotect(page, ctypes.c_size_t(mmap.PAGESIZE), 0):
+    if _LIBC.mprotect(page, ctypes.c_size_t(mmap.PAGESIZE), 0):
         raise OSError(ctypes.get_errno(), "cannot protect a guard page")
     return memory
 
@@ -96,8 +98,8 @@ class Buffer:
         padding = self.data[rows * size :].as_strided((gaps, (ld - rows) * size), (ld * size, 1))
         return self.memory[: self.start], padding, self.memory[self.start + len(self.data) :]
 
-    def copy(self) -> "Buffer":
-        return Buffer(self.element, self.layout, self.data.clone())
+    def copy_into(self, arena: Arena) -> "Buffer":
+        return Buffer(self.element, self.layout, arena.take(len(self.data), self.data.device).copy_(self.data))
 
 
 @dataclass(frozen=True)

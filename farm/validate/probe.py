@@ -20,7 +20,7 @@ from torch import Tensor
 from farm.model.dtypes import Format
 from farm.model.gemm import Numerics
 from farm.model.problem import Problem
-from farm.validate.block import Block, block_at, screen_elements, tiles
+from farm.validate.block import Block, block_at, cuts, screen_elements, tiles
 from farm.validate.full_reference import epilogue_terms, output_tiles
 from farm.validate.operands import Buffer, Operands, bits_of, same_bits, torch_dtype
 from farm.validate.tolerance import Terms, expect, half_ulp
@@ -77,7 +77,7 @@ class Probe:
         self._rng = np.random.default_rng(seed)
         case = problem.case
         last_evens = range(max(0, case.k - _PAIR_DISTANCE + 1) // 2 * 2, case.k, 2)
-        self._unpaired = sorted({*range(1, min(case.k, _PAIR_DISTANCE), 2), *last_evens})
+        self._unpaired = [*range(1, min(case.k, _PAIR_DISTANCE), 2), *last_evens]
         # One step is allowed in a requantized result, so there a product must be worth two.
         self._unit = 2 if problem.is_requantized else 1
         self._weights = _weights(problem, len(self._unpaired))
@@ -89,12 +89,8 @@ class Probe:
 
     def matches_bit_for_bit(self, numerics: Numerics) -> bool:
         """The quick answer. If it is no, `blocks` has the last word."""
-        case, got = self.operands.problem.case, self.operands.d.matrices
-        size = screen_elements(got.device)
-        return all(
-            same_bits(got[tile], self._rounded(tile, numerics))
-            for tile in tiles((case.batch, case.n, case.m), size, size)
-        )
+        got = self.operands.d.matrices
+        return all(same_bits(got[tile], expected) for tile, expected in self._expected_tiles(numerics))
 
     def blocks(self, numerics: Numerics) -> Iterator[Block]:
         problem, got = self.operands.problem, self.operands.d.matrices
@@ -108,11 +104,33 @@ class Probe:
                 bound = ceiling if problem.facts.inexact_on_integers else torch.minimum(bound, ceiling)
             yield block_at(tile, got, expected, bound)
 
-    def _dot(self, tile: tuple[slice, ...]) -> Tensor:
+    def _expected_tiles(self, numerics: Numerics) -> Iterator[tuple[tuple[slice, ...], Tensor]]:
+        case, size = self.operands.problem.case, screen_elements(self.operands.device)
+        kinds = 2 ** len(self._unpaired)
+        if case.n < 2 * kinds or case.m < kinds or case.beta or case.scale == "row":
+            for tile in tiles((case.batch, case.n, case.m), size, size):
+                yield tile, self._rounded(tile, numerics)
+            return
+        # A column of D depends only on its few signs in B, so each kind of column is worked out once.
+        place_values = 2 ** torch.arange(len(self._unpaired), device=self._b.device)
+        for batch in cuts(case.batch, 1):
+            (signs,) = self._b[batch]
+            kind_of_column = ((signs != signs[0]) * place_values).sum(1)
+            examples = kind_of_column.new_zeros(kinds)
+            examples[kind_of_column] = torch.arange(case.n, device=signs.device)
+            for rows in cuts(case.m, size // 32):
+                table = bits_of(self.operands.d.flat).new_empty((kinds, rows.stop - rows.start))
+                step = max(1, size // table.shape[1])
+                for some in cuts(kinds, step):
+                    table[some] = bits_of(self._rounded((batch, examples[some], rows), numerics)[0])
+                for columns in cuts(case.n, step):
+                    yield (batch, columns, rows), table.index_select(0, kind_of_column[columns])[None]
+
+    def _dot(self, tile: tuple[Any, ...]) -> Tensor:
         batches, columns, rows = tile
         return self._b[batches, columns] @ self._a[batches, :, rows]
 
-    def _rounded(self, tile: tuple[slice, ...], numerics: Numerics) -> Tensor:
+    def _rounded(self, tile: tuple[Any, ...], numerics: Numerics) -> Tensor:
         problem = self.operands.problem
         case, value = problem.case, self._dot(tile)
         c, bias, scale = epilogue_terms(self.operands, tile, torch.float32)
@@ -154,8 +172,10 @@ class Probe:
         _tile_with(side, pattern + zero_point)
         unpaired = unpaired.to(side.device)
         stored = bits_of((unpaired + zero_point).to(side.dtype))
-        for position, k in enumerate(self._unpaired):
-            bits_of(side)[:, :, k] = stored[:, :, position]
+        early = sum(k % 2 for k in self._unpaired)
+        bits_of(side)[:, :, 1 : 2 * early : 2] = stored[:, :, :early]
+        if late := self._unpaired[early:]:
+            bits_of(side)[:, :, late[0] :: 2] = stored[:, :, early:]
         return unpaired
 
     def _fill_epilogue(self, sign: int) -> None:

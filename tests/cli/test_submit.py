@@ -98,8 +98,29 @@ def test_the_gpu_path_with_one_child_per_card(write):
     assert summary["devices"][0]["switches"]["allow_bf16_reduced_precision_reduction"] == "False"
     assert {result["reason"] for result in summary["results"] if result["verdict"] != "passed"} == {
         "gfx1201 has no TF32",
-        "needs 16.0 GiB, and the device has 1.0 GiB",
+        "needs 32.0 GiB, and the device has 1.0 GiB",
     }
+
+
+def test_several_kernels_on_one_card_say_who_agrees_and_what_was_covered(write):
+    suite = write(
+        "s.yaml",
+        f"cases: [{{name: wrong, size: [{kernels.WRONG}, 8, 8]}}, {{name: double, size: [8, 8, 8], dtype: f64}}]",
+    )
+    paths = [word for name in ("hipblaslt", "cublas", f"{KERNELS}:by_m") for word in ("--kernel", name)]
+    done = run_farm("submit", "--suite", suite, *paths, "--rotating", 0, "--out", "run", env=fake_gpus("gfx942"))
+    assert done.exit_code == 1, done.output
+    summary = read_summary("run")
+    assert [(path["kernel"], path["covered"], path["fell_back"]) for path in summary["paths"]] == [
+        ("hipblaslt", 1, {"PyTorch sends f64 to rocBLAS": 1}),
+        ("cublas", 0, {}),
+        ("kernels:by_m", 2, {}),
+    ]
+    assert summary["results"][0]["trace"]["device_kernels"] == ["Cijk_Alik_Bljk_fake"]
+    assert "no other kernel agrees with kernels:by_m; hipblaslt agrees with the reference" in done.stdout
+    assert "2 cases: gfx942 has no cublas path" in done.stdout
+    assert "## Speeds side by side" in Path("run/summary.md").read_text()
+    assert "around the first error" in invoke("show", "run", "--case", "wrong").stdout
 
 
 def test_a_journal_that_cannot_be_written_stops_the_run(write):

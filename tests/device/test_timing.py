@@ -6,10 +6,10 @@ import torch
 from farm.device import timing
 from farm.device.clock import HostClock
 from farm.device.inputs import fill_inputs
-from farm.device.rotation import Arena
 from farm.model.case import Case
 from farm.model.problem import Problem
 from farm.model.settings import TimingSettings
+from farm.validate.arena import Arena
 from farm.validate.operands import Operands
 
 

@@ -21,6 +21,10 @@ def test_the_id_hashes_the_normal_form_and_never_changes():
         ({"pad": 3}, {"lda": 11, "ldb": 5, "ldd": 11}),
         ({"pad": 3, "trans": "TT"}, {"lda": 5, "ldb": 7, "ldd": 11, "trans": "TT"}),
         ({"dtype": "int8"}, {"dtype": "i8_r", "out_dtype": "int32"}),
+        (
+            {"dtype": "u8", "out_dtype": "u8"},
+            {"dtype": "uint8", "out_dtype": "uint8", "clamp_min": 0, "clamp_max": 255},
+        ),
         ({"dtype": "fp8"}, {"dtype": "FP8", "out_dtype": "bfloat16"}),
         ({"dtype": "tf32", "out_dtype": "tf32"}, {"dtype": "tf32", "out_dtype": "f32"}),
     ],
@@ -33,13 +37,29 @@ def test_every_field_changes_the_id_and_survives_json():
     changes = {"m": 7, "n": 5, "k": 1, "batch": 2, "trans": "NT", "dtype": "f16", "b_dtype": "f16", "out_dtype": "f16"}
     changes |= {"lda": 9, "ldb": 9, "ldd": 9, "alpha": 0.1, "beta": 1, "bias": True, "activation": "relu"}
     changes |= {"scale": "row", "init": "int", "foreign": (("use_e", "true"),)}
-    assert changes.keys() == Case.model_fields.keys()
+    quantized = {"a_zero": 1, "b_zero": 1, "d_zero": 1, "clamp_min": 0, "clamp_max": 0}
+    assert {*changes, *quantized, "accumulate"} == Case.model_fields.keys()
     cases = [Case(**BASE), *(Case(**BASE | {key: value}) for key, value in changes.items())]
+    cases += [Case(**BASE, dtype="int8", out_dtype="int8", **{key: value}) for key, value in quantized.items()]
+    cases += [Case(**BASE, dtype="int8", out_dtype="int8"), Case(**BASE, dtype="f16", accumulate="reduced")]
     assert len({case.case_id for case in cases}) == len(cases)
     assert [Case.model_validate_json(case.model_dump_json()).fields() for case in cases] == [c.fields() for c in cases]
 
 
-@pytest.mark.parametrize("fields", [{"m": -1}, {"m": True}, {"batch": 0}, {"lda": 7}, {"alpha": "nan"}, {"k": 1.5}])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"m": -1},
+        {"m": True},
+        {"batch": 0},
+        {"lda": 7},
+        {"alpha": "nan"},
+        {"k": 1.5},
+        {"a_zero": 1},
+        {"a_zero": -1, "dtype": "uint8"},
+        {"accumulate": "fast"},
+    ],
+)
 def test_impossible_cases_are_refused(fields):
     with pytest.raises(ValueError, match=next(iter(fields))):
         Case(**BASE | fields)

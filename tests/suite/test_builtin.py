@@ -25,13 +25,13 @@ def test_all_reaches_every_builtin_suite(everything):
         ("gfx90a", {"llm-training"}, {"fp8", "general"}),
         ("gfx1101", {"llm-desktop"}, {"fp8", "llm-training"}),
         ("gfx1200", {"llm-desktop", "fp8"}, {"general"}),
-        ("cpu", {"cpu"}, {"squares", "general"}),
+        ("cpu", {"cpu"}, {"squares", "general", "huge"}),
         ("gfx1400", {"general"}, {"cpu", "squares"}),
     ],
 )
 def test_all_differs_by_arch(everything, arch, has, lacks):
     names = {part.name for part in everything.parts(arch)}
-    assert names >= has | {"smoke"}
+    assert names >= has | {"smoke", "edges", "quantized"}
     assert not names & lacks
 
 

@@ -52,13 +52,31 @@ def install(torch):
                 return kwargs["out"].copy_(torch.nn.functional.gelu(linear, approximate="tanh"))
             return function(*args, **kwargs)
 
+    class Profile:
+        def __init__(self, activities):
+            assert activities == [torch.profiler.ProfilerActivity.CUDA]
+
+        start = stop = lambda self: None
+
+        def events(self):
+            kinds = torch.autograd.DeviceType
+            named = (("hipLaunchKernel", kinds.CPU), ("Cijk_Alik_Bljk_fake", kinds.CUDA))
+            return [SimpleNamespace(name=name, device_type=kind) for name, kind in named]
+
+    preference = ["Cublaslt"]
+
+    def preferred_blas_library(library=None):
+        preference[:] = [library.capitalize()] if library else preference
+        return f"_BlasBackend.{preference[0]}"
+
+    torch.profiler.profile = Profile
+    torch.backends.cuda.preferred_blas_library = preferred_blas_library
     torch.version.hip = "7.0.0"
     torch.cuda.is_available = lambda: bool(visible)
     torch.cuda.device_count = lambda: len(visible)
     torch.cuda.get_device_properties = properties
     torch.cuda.Event = Event
     torch.cuda.synchronize = torch.cuda.empty_cache = lambda: None
-    torch.cuda.tunable.enable = lambda on=True: None
     AsOnAGpu().__enter__()
 
 

@@ -1,0 +1,116 @@
+"""One attempt as the child runs it, in this process."""
+
+import warnings
+
+import pytest
+import torch
+
+from farm.device.execute import Executor
+from farm.device.kernels import load_kernel, user_binder
+from farm.device.paths import why_fell_back
+from farm.device.trace import onednn_kernel_names
+from farm.model.case import Case
+from farm.model.problem import Problem
+from farm.model.settings import KernelSpec, Settings, TimingSettings
+from farm.suite.load import load_suites
+from tests.support.kernels import right
+from tests.support.records import ready
+
+CASE = Case(m=20, n=12, k=8)
+BRIEF = Settings(timing=TimingSettings(samples=2, rotating_mib=1))
+
+
+def attempt(kernel, case=CASE, settings=BRIEF, name="mine:kernel"):
+    bind = user_binder(kernel) if kernel else load_kernel(KernelSpec(name=name), on_gpu=False)
+    return Executor(ready(arch="cpu").device, settings, name).attempt(case, bind)
+
+
+@pytest.mark.parametrize("suite", ["epilogues", "quantized"])
+def test_builtin_suites_pass_with_their_timed_launch_checked(suite):
+    for entry in load_suites([suite])[0].entries_for("cpu").values():
+        outcome = attempt(None, entry.case, name="torch")
+        assert outcome.verdict == "passed", outcome.reason
+        assert ("last_timed" in outcome.validation.checks) == (entry.case.beta == 0)
+
+
+def test_a_kernel_that_stops_working_once_it_is_timed_gets_no_time():
+    launches = []
+
+    def kernel(gemm):
+        launches.append(1)
+        if len(launches) <= 3:
+            right(gemm)
+
+    outcome = attempt(kernel)
+    assert (outcome.verdict, outcome.timing, outcome.validation.failed_checks) == ("mismatch", None, ("last_timed",))
+    assert "never written" in outcome.reason
+
+
+def test_a_launch_that_spends_the_budget_is_not_run_again_to_be_timed():
+    launches = []
+    outcome = attempt(
+        lambda gemm: launches.append(right(gemm)), settings=Settings(timing=TimingSettings(budget_s=1e-9))
+    )
+    assert (len(launches), len(outcome.timing.samples_s)) == (3, 1)
+
+
+def test_declining_cannot_hide_a_wrong_launch_or_excuse_pytorch(monkeypatch):
+    launches = []
+
+    def wrong_then_declines(gemm):
+        launches.append(1)
+        if len(launches) > 1:
+            raise NotImplementedError
+
+    assert attempt(wrong_then_declines).verdict == "error"
+
+    def no_kernel(*args, **kwargs):
+        raise NotImplementedError("no kernel found")
+
+    monkeypatch.setattr(torch, "mm", no_kernel)
+    assert attempt(None, name="torch").verdict == "error"
+
+
+def test_a_kernel_may_decline_only_the_probes_alpha():
+    def kernel(gemm):
+        if gemm.alpha != 0.5:
+            raise NotImplementedError
+        gemm.out.addmm_(gemm.lhs, gemm.rhs, alpha=0.5, beta=0)
+
+    outcome = attempt(kernel, CASE.replace(alpha=0.5))
+    assert (outcome.verdict, "probe" in outcome.validation.checks) == ("passed", False)
+
+
+def test_warnings_are_kept_once_each():
+    outcome = attempt(lambda gemm: (warnings.warn("falling back", stacklevel=1), right(gemm)))
+    assert outcome.trace.warnings == ("falling back",)
+
+
+def test_onednn_counts_as_covered_only_when_it_is_seen_to_run():
+    names = []
+    with onednn_kernel_names(names):
+        torch.nn.functional.linear(torch.ones(64, 64).to_mkldnn(), torch.ones(64, 64).to_mkldnn())
+    assert why_fell_back("onednn", Problem(CASE, "cpu"), names, [], on_gpu=False) is None
+    assert (
+        "did not call oneDNN"
+        in attempt(None, CASE.replace(dtype="f64", b_dtype="f64", out_dtype="f64"), name="onednn").trace.fell_back
+    )
+
+
+@pytest.mark.parametrize(
+    ("kernel", "fields", "preferred", "evidence", "cause"),
+    [
+        ("hipblaslt", {}, "cublaslt", {}, None),
+        ("hipblaslt", {}, "cublas", {}, "did not keep the preference"),
+        ("hipblaslt", {}, "cublaslt", {"warnings": ["error. Will attempt to recover by calling cublas"]}, "recovered"),
+        ("hipblaslt", {"k": 0}, "cublaslt", {}, "launches no GEMM"),
+        ("rocblas", {"dtype": "fp8"}, "cublas", {}, "8-bit GEMMs"),
+        ("ck", {}, "ck", {"device_kernels": ["Cijk_Alik_Bljk"]}, "Tensile"),
+        ("torch", {"dtype": "f64"}, "cublas", {}, None),
+    ],
+)
+def test_a_gpu_path_that_fell_back_is_not_covered(monkeypatch, kernel, fields, preferred, evidence, cause):
+    monkeypatch.setattr(torch.backends.cuda, "preferred_blas_library", lambda: f"_BlasBackend.{preferred.title()}")
+    problem = Problem(Case(**{"m": 16, "n": 16, "k": 16} | fields), "gfx942")
+    reason = why_fell_back(kernel, problem, **{"device_kernels": [], "warnings": []} | evidence, on_gpu=True)
+    assert cause in reason if cause else reason is None
