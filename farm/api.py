@@ -14,7 +14,7 @@ from farm.model.request import Request
 from farm.model.summary import Summary
 from farm.report.console import plain_console
 from farm.report.pushgateway import Pushgateway
-from farm.run import Submission
+from farm.submission import Submission
 
 Name = str | os.PathLike[str]
 

@@ -4,24 +4,28 @@ It starts from the plan, not from the attempts, so whatever left no trace is `no
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from farm.analysis.kernels import coverage, with_agreement
-from farm.model.attempt import Attempt, Verdict
+from farm.analysis.qualify import qualify
+from farm.analysis.results import judged
+from farm.analysis.triage import group_failures
+from farm.model.attempt import Verdict
 from farm.model.errors import ExitCode
 from farm.model.events import (
     ArchUnavailable,
-    Attempted,
     CaseAbandoned,
+    DeviceBlamed,
     DeviceLost,
     DeviceReady,
     Event,
     Notice,
+    Resumed,
     Stopped,
 )
-from farm.model.fleet import Device
-from farm.model.plan import Plan, PlannedCase
-from farm.model.summary import Result, Summary, Tally, count_verdicts
+from farm.model.ledger import Ledger
+from farm.model.plan import ArchPlan, Plan, PlannedCase
+from farm.model.summary import Qualification, Result, Summary, Tally, count_verdicts
 from farm.model.text import count_of
 
 
@@ -35,31 +39,28 @@ def summarise(plan: Plan, events: Iterable[Event]) -> Summary:
 class _Replay:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self._ledger = Ledger(plan)
         self._last_at = plan.started_at
-        self._attempts: dict[tuple[str, str, str], Attempt] = {}
-        self._devices: dict[str, Device] = {}
+        self._paused_s = 0.0
         self._unavailable: dict[str, str] = {}
         self._abandoned: dict[tuple[str, str], str] = {}
         self._notices: list[str] = []
         self._stopped: Stopped | None = None
+        self._has_finished = False
 
     def take(self, event: Event) -> None:
-        self._last_at = event.at
+        self._ledger.take(event)
+        self._has_finished = event.event == "finished"
         match event:
-            case Attempted():
-                for attempt in event.attempts:
-                    key = (attempt.arch, attempt.case_id, attempt.kernel)
-                    earlier = self._attempts.get(key)
-                    if not (earlier and earlier.outcome.verdict.is_failure):  # nothing erases a failure
-                        self._attempts[key] = attempt
-            case DeviceReady(device=device):
-                self._devices[device.id] = device
-                if claim := device.switches.get("HSA_OVERRIDE_GFX_VERSION"):
-                    self._notices.append(
-                        f"{device.host} sets HSA_OVERRIDE_GFX_VERSION={claim}: its cards may not be {device.arch}"
-                    )
+            case DeviceReady(device=device) if claim := device.switches.get("HSA_OVERRIDE_GFX_VERSION"):
+                doubt = f"its cards may not be {device.arch}"
+                self._notices.append(f"{device.host} sets HSA_OVERRIDE_GFX_VERSION={claim}: {doubt}")
             case DeviceLost():
                 self._notices.append(f"{event.arch}: lost a device ({event.where}): {event.reason}")
+            case DeviceBlamed():
+                culprit = event.device or event.host
+                advice = f"keep it out of later runs with --exclude-device {culprit}"
+                self._notices.insert(0, f"{culprit} is bad, and was given no more work; {advice}")
             case ArchUnavailable():
                 self._unavailable[event.arch] = event.reason
             case CaseAbandoned():
@@ -68,10 +69,14 @@ class _Replay:
                 self._notices.append(event.message)
             case Stopped():
                 self._stopped = event
+            case Resumed():
+                self._paused_s += (event.at - self._last_at).total_seconds()
+                self._stopped, self._unavailable, self._abandoned = None, {}, {}
+        self._last_at = event.at
 
     def summary(self) -> Summary:
-        plan = self._plan
-        simulated = plan.simulated or any(device.simulated for device in self._devices.values())
+        plan, devices = self._plan, self._ledger.devices.values()
+        simulated = plan.simulated or any(device.simulated for device in devices)
         kernels = tuple(kernel.name for kernel in plan.kernels)
         by_arch = {
             arch.arch: [
@@ -82,14 +87,22 @@ class _Replay:
             for arch in plan.archs
         }
         results = tuple(result for arch_results in by_arch.values() for result in arch_results)
-        gaps = {arch: gap for arch, of_arch in by_arch.items() if (gap := self._gap(arch, of_arch))}
+        qualified = tuple(
+            one for arch in plan.archs if plan.request.qualify for one in qualify(plan, arch, self._ledger)
+        )
+        gaps = {
+            arch.arch: gap
+            for arch in plan.archs
+            if (gap := self._gap(arch.arch, by_arch[arch.arch]) or self._unqualified(arch, qualified))
+        }
         return Summary(
             run_id=plan.run_id,
             farm_version=plan.farm_version,
             simulated=simulated,
-            exit_code=self._exit_code(results, gaps),
+            exit_code=self._exit_code(results, gaps, qualified),
             started_at=plan.started_at,
             finished_at=self._last_at,
+            duration_s=max(0.0, (self._last_at - plan.started_at).total_seconds() - self._paused_s),
             suites=plan.suites,
             archs=tuple(by_arch),
             kernels=kernels,
@@ -97,9 +110,11 @@ class _Replay:
             counts=count_verdicts(results),
             by_suite=tuple(_tallies(results)),
             paths=tuple(path for arch, found in by_arch.items() for path in coverage(arch, kernels, found)),
+            failure_groups=group_failures(results),
+            qualification=qualified if plan.request.qualify else None,
             gaps=gaps,
-            notices=tuple(dict.fromkeys(self._notices)),
-            devices=tuple(sorted(self._devices.values(), key=lambda device: (device.arch, device.id))),
+            notices=tuple(dict.fromkeys([*self._notices, *self._bugs_now_passing(), *self._idle_exclusions()])),
+            devices=tuple(sorted(devices, key=lambda device: (device.arch, device.id))),
             results=results,
         )
 
@@ -116,28 +131,17 @@ class _Replay:
             kernel=kernel,
             simulated=simulated,
             verdict=Verdict.UNSUPPORTED if kernel in planned.unsupported else Verdict.NOT_RUN,
-            reason=planned.unsupported.get(kernel)
-            or self._abandoned.get((arch, case.case_id))
-            or self._why_unrun(arch),
+            reason=planned.unsupported.get(kernel) or self._abandoned.get((arch, case.case_id), self._why_unrun(arch)),
         )
-        if (attempt := self._attempts.get((arch, case.case_id, kernel))) is None:
-            return unrun
-        outcome = attempt.outcome
-        time_s = outcome.timing.median_s if outcome.timing else None
-        return unrun.model_copy(
-            update={
-                **dict(outcome),
-                "device": attempt.device,
-                "duration_s": attempt.duration_s,
-                "blame": "unknown" if outcome.verdict.is_failure else None,
-                "time_s": time_s,
-                "tflops": case.flops / time_s / 1e12 if time_s else None,
-            }
-        )
+        return judged(unrun, planned, self._ledger)
 
     def _why_unrun(self, arch: str) -> str:
-        stop = self._stopped.reason if self._stopped else "the journal ends early: the run was killed, or goes on"
-        return self._unavailable.get(arch, stop)
+        ending = (
+            "no usable device was left"
+            if self._has_finished
+            else "the journal ends early: the run was killed, or goes on"
+        )
+        return self._unavailable.get(arch, self._stopped.reason if self._stopped else ending)
 
     def _gap(self, arch: str, results: list[Result]) -> str | None:
         if unrun := [result.reason for result in results if result.verdict == Verdict.NOT_RUN]:
@@ -151,10 +155,40 @@ class _Replay:
         commonest = Counter(result.reason for result in results).most_common(1)[0][0]
         return f"nothing ran: every case is unsupported, most often because: {commonest}"
 
-    def _exit_code(self, results: tuple[Result, ...], gaps: dict[str, str]) -> ExitCode:
+    def _unqualified(self, arch: ArchPlan, qualified: Sequence[Qualification]) -> str | None:
+        if not self._plan.request.qualify:
+            return None
+        excluded = sum(d.arch == arch.arch and self._plan.request.excludes(d) for d in self._ledger.devices.values())
+        judged_devices = sum(one.arch == arch.arch and one.verdict != "incomplete" for one in qualified)
+        expected = max(arch.devices - excluded, sum(one.arch == arch.arch for one in qualified))
+        if judged_devices < expected:
+            return f"only {judged_devices} of {count_of(expected, 'device')} ran the whole suite"
+        return None if self._has_finished or not self._plan.request.soak else "the soak was cut short"
+
+    def _bugs_now_passing(self) -> Iterator[str]:
+        covered: dict[str, list[bool]] = defaultdict(list)
+        for arch in self._plan.archs if self._plan.known_bugs else ():
+            for planned in arch.cases:
+                for kernel in self._plan.kernels:
+                    attempt = self._ledger.deciding(arch.arch, planned, kernel.name)
+                    if attempt and attempt.outcome.verdict.has_run:
+                        for bug in self._ledger.bugs_covering(planned, attempt):
+                            covered[f"{bug.source}: known bug {bug}"].append(attempt.outcome.verdict == Verdict.PASSED)
+        for bug_text, passes in covered.items():
+            if all(passes):
+                yield f"{bug_text} may be fixed: it now passes in {count_of(len(passes), 'case')}, and fails in none"
+
+    def _idle_exclusions(self) -> Iterator[str]:
+        for pattern in self._plan.request.exclude_device:
+            if not any(device.is_named_by(pattern) for device in self._ledger.devices.values()):
+                yield f"--exclude-device {pattern} matched no device of this run"
+
+    def _exit_code(
+        self, results: Sequence[Result], gaps: dict[str, str], qualified: Sequence[Qualification]
+    ) -> ExitCode:
         if self._stopped and self._stopped.by_signal:
             return ExitCode.INTERRUPTED
-        if any(result.verdict.is_failure for result in results):
+        if any(result.verdict.is_failure for result in results) or any(one.is_bad for one in qualified):
             return ExitCode.FAILED
         return ExitCode.INCOMPLETE if gaps or not results else ExitCode.PASSED
 

@@ -8,6 +8,9 @@ import click
 
 from farm.cli.cases import cases
 from farm.cli.nodes import nodes
+from farm.cli.qualify import qualify
+from farm.cli.repro import repro
+from farm.cli.resume import resume
 from farm.cli.selftest import selftest
 from farm.cli.show import show
 from farm.cli.submit import submit
@@ -36,7 +39,7 @@ class _Farm(click.Group):
 
 @click.group(
     cls=_Farm,
-    commands=[submit, show, suites, cases, nodes, selftest],
+    commands=[submit, show, suites, cases, nodes, selftest, resume, repro, qualify],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
 @click.version_option(VERSION, prog_name="farm")

@@ -39,3 +39,26 @@ runs_dir_option = click.option(
     show_envvar=True,
     help="The folder that holds run folders.",
 )
+workers_option = click.option(
+    "--workers", type=click.IntRange(1, 100_000), metavar="N", help="Devices per arch, or shares of a CPU."
+)
+wait_option = click.option(
+    "--wait-for-nodes",
+    type=Duration(allow_zero=True),
+    default=0,
+    show_default=False,
+    help="How long to wait for an autoscaler to bring an arch's first node.",
+)
+pushgateway_option = click.option(
+    "--pushgateway",
+    metavar="URL",
+    envvar="FARM_PUSHGATEWAY",
+    show_envvar=True,
+    help="Push the metrics to this Prometheus Pushgateway.",
+)
+exclude_device_option = click.option(
+    "--exclude-device",
+    multiple=True,
+    metavar="DEVICE",
+    help="Give no work to this device: its id as results have it, its UUID or its host. Repeatable; may be a glob.",
+)

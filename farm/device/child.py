@@ -12,8 +12,7 @@ from typing import BinaryIO
 
 from farm.model.attempt import Verdict
 from farm.model.base import Frozen
-from farm.model.case import Case
-from farm.model.messages import Done, Hello, Loaded, Ready, Refused
+from farm.model.messages import Done, Hello, Loaded, Ready, Refused, Task
 
 
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
@@ -45,7 +44,8 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     reply(Loaded())
 
     for line in requests:
-        outcome = executor.attempt(Case.model_validate_json(line), bind)
+        task = Task.model_validate_json(line)
+        outcome = executor.attempt(task.case, bind, task.round)
         poisoned = outcome.verdict == Verdict.ERROR and not executor.is_healthy()
         if hello.shares_device and not poisoned:
             executor.release_memory()

@@ -31,13 +31,14 @@ class Executor:
     def __init__(self, device: Device, settings: Settings, kernel_name: str) -> None:
         self._kernel_name = kernel_name
         self._device = device
-        self._settings = settings
+        self._run_settings = self._settings = settings
         self.on_gpu = device.arch != CPU and not device.simulated
         self._torch_device = torch.device("cuda" if self.on_gpu else "cpu")
         self._clock: Clock = GpuClock() if self.on_gpu else HostClock()
         self._rotation_arena, self._output_arena = Arena(), Arena()
 
-    def attempt(self, case: Case, bind: Binder) -> Outcome:
+    def attempt(self, case: Case, bind: Binder, round_number: int = 0) -> Outcome:
+        self._settings = self._run_settings.for_round(round_number)
         problem = Problem(case, self._device.arch)
         too_large = why_too_large(problem, self._device.memory_bytes)
         if reason := (self._device.simulated and why_beyond_a_stand_in(problem)) or too_large:

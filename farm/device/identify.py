@@ -73,7 +73,8 @@ def _arch_of(gpu: Any) -> tuple[str, str]:
 def _cpu_share(request: DeviceRequest) -> Device:
     torch.set_num_threads(request.threads)
     host = request.host or host_name()
-    model = re.search(r"model name\s*: (.+)", _text_of("/proc/cpuinfo"))
+    cpu_info = _text_of("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", cpu_info)
     cgroup_limit = _text_of("/sys/fs/cgroup/memory.max").strip()
     memory_bytes = psutil.virtual_memory().total
     return Device(
@@ -85,7 +86,7 @@ def _cpu_share(request: DeviceRequest) -> Device:
         compute_units=request.threads,
         memory_bytes=min(memory_bytes, int(cgroup_limit)) if cgroup_limit.isdigit() else memory_bytes,
         versions=read_versions(on_gpu=False),
-        switches=read_switches(on_gpu=False),
+        switches=read_switches(on_gpu=False) | {"avx512_vnni": str("avx512_vnni" in cpu_info)},
     )
 
 

@@ -16,7 +16,7 @@ from farm.model.case import Case
 from farm.validate.operands import Buffer, Operands
 
 # Values are drawn wide and then narrowed, this many at a time.
-_CHUNK_ELEMENTS = {"cpu": 2**20, "cuda": 2**26}
+CHUNK_ELEMENTS = {"cpu": 2**20, "cuda": 2**26}
 
 
 def seed_of(case: Case, run_seed: int) -> int:
@@ -39,7 +39,7 @@ def fill_inputs(operands: Operands, seed: int) -> None:
 def _fill(buffer: Buffer, pattern: str, shift: int, generator: torch.Generator, zero_point: int = 0) -> None:
     element, flat = buffer.element, buffer.flat
     wide = torch.float64 if element.name == "f64" else torch.float32
-    for chunk in flat.split(_CHUNK_ELEMENTS[flat.device.type]):
+    for chunk in flat.split(CHUNK_ELEMENTS[flat.device.type]):
         values = torch.empty(chunk.shape, dtype=wide, device=flat.device)
         if element.is_integer and pattern != "int":
             _draw(values, "uniform" if pattern == "normal" else pattern, generator)

@@ -22,7 +22,7 @@ _REDUCED_PRECISION = (
 
 def set_for_case(case: Case) -> None:
     """PyTorch lets a GPU reduce in 16 bits by default. Here it may only where the case says so."""
-    for name, value in _switches_for(case).items():
+    for name, value in switches_for(case).items():
         setattr(torch.backends.cuda.matmul, name, value)
 
 
@@ -30,7 +30,7 @@ def set_for_case(case: Case) -> None:
 def switched_for(case: Case) -> Iterator[None]:
     """For a process that is not ours."""
     matmul = torch.backends.cuda.matmul
-    before = {name: getattr(matmul, name) for name in _switches_for(case)}
+    before = {name: getattr(matmul, name) for name in switches_for(case)}
     set_for_case(case)
     try:
         yield
@@ -39,7 +39,7 @@ def switched_for(case: Case) -> Iterator[None]:
             setattr(matmul, name, value)
 
 
-def _switches_for(case: Case) -> dict[str, object]:
+def switches_for(case: Case) -> dict[str, object]:
     reduced, tf32 = case.accumulate == "reduced", case.dtype == "tf32"
     switches: dict[str, object] = {name: reduced and name.endswith("reduction") for name in _REDUCED_PRECISION}
     if torch.__version__ >= "2.9":

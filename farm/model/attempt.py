@@ -64,4 +64,6 @@ class Attempt(Frozen):
     kernel: str
     device: str
     duration_s: float
+    round: int = 0  # of a soak
+    is_replay: bool = False  # of a failure, to find whom to blame
     outcome: Outcome

@@ -11,3 +11,6 @@ ROTATING_MIB = 512
 # Stand-ins share one machine, and their times mean nothing.
 SIMULATED_ROTATING_MIB = 8
 RUNS_DIR = "farm-runs"
+BLAME_BUDGET = 25
+NODE_TIMEOUT_S = 45.0
+SLOWER_THAN_PERCENT = 20.0

@@ -34,6 +34,27 @@ class DeviceLost(_Event):
     reason: str
 
 
+class DevicesSettled(_Event):
+    """Every device that an arch can count on for now has started, or has failed to."""
+
+    event: Literal["devices_settled"] = "devices_settled"
+    arch: str
+
+
+class DeviceBlamed(_Event):
+    """A device, or every device of a host, gives wrong answers where others do not."""
+
+    event: Literal["device_blamed"] = "device_blamed"
+    arch: str
+    host: str
+    device: str | None = None
+    case_id: str  # whose replays showed it
+    reason: str
+
+    def covers(self, device: Device) -> bool:
+        return device.id == self.device if self.device else (device.host, device.arch) == (self.host, self.arch)
+
+
 class Attempted(_Event):
     """A device has run one case, with each kernel in turn."""
 
@@ -70,11 +91,25 @@ class Stopped(_Event):
     by_signal: bool = False
 
 
+class Resumed(_Event):
+    event: Literal["resumed"] = "resumed"
+
+
 class Finished(_Event):
     event: Literal["finished"] = "finished"
 
 
 Event = Annotated[
-    DeviceReady | DeviceLost | Attempted | ArchUnavailable | CaseAbandoned | Notice | Stopped | Finished,
+    DeviceReady
+    | DeviceLost
+    | DevicesSettled
+    | DeviceBlamed
+    | Resumed
+    | Attempted
+    | ArchUnavailable
+    | CaseAbandoned
+    | Notice
+    | Stopped
+    | Finished,
     Field(discriminator="event"),
 ]

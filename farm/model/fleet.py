@@ -2,6 +2,8 @@
 
 import os
 import platform
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from pydantic import Field
 
@@ -39,6 +41,31 @@ class Fleet(Frozen):
     @property
     def archs(self) -> list[str]:
         return sorted({node.arch for node in self.nodes})
+
+    def only(self, hosts: Sequence[str]) -> "Fleet":
+        """With no hosts named, all of it."""
+        if not hosts:
+            return self
+        nodes = tuple(node for node in self.nodes if node.host in hosts)
+        there = sorted({node.host for node in self.nodes})
+        unknown = [
+            f"there is no node '{host}', only {', '.join(there[:10]) or 'none'}" for host in hosts if host not in there
+        ]
+        # A misspelt name must not quietly shrink what is asked for.
+        own = tuple(
+            problem
+            for problem in self.problems
+            if self.where == THIS_MACHINE or any(f"node {host}:" in problem for host in hosts)
+        )
+        return Fleet(where=self.where, nodes=() if unknown else nodes, problems=(*own, *unknown))
+
+    def devices_of(self, arch: str, workers: int | None) -> int:
+        """How many a run can expect."""
+        nodes = [node for node in self.nodes if node.arch == arch]
+        if arch == CPU and nodes:
+            return workers or len([node for node in nodes if node.found_by == "label"] or nodes)
+        gpus = sum(node.devices for node in nodes)
+        return min(gpus, workers or gpus)
 
     def why_absent(self, selector: str) -> str:
         """What a user who asked for `selector` should know, and do."""
@@ -80,6 +107,10 @@ class Device(Frozen):
     uuid: str = ""
     versions: dict[str, str] = Field(default_factory=dict)
     switches: dict[str, str] = Field(default_factory=dict)
+
+    def is_named_by(self, pattern: str) -> bool:
+        """By its id, its UUID or its host, each of which may be a glob."""
+        return any(name and fnmatchcase(name, pattern) for name in (self.id, self.uuid, self.host))
 
 
 class GpuSurvey(Frozen):

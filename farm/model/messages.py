@@ -6,18 +6,25 @@ from pydantic import Field
 
 from farm.model.attempt import Outcome
 from farm.model.base import Frozen
+from farm.model.case import Case
 from farm.model.fleet import Device, DeviceRequest
 from farm.model.settings import KernelSpec, Settings
 
 
 class Hello(Frozen):
-    """The supervisor's first line. Each later one is a case."""
+    """The supervisor's first line. Each later one is a task."""
 
     request: DeviceRequest
     kernel: KernelSpec
     settings: Settings
     shares_device: bool  # with other kernels' children
     scratch_folder: str  # the supervisor removes it, since a child may die at any time
+
+
+class Task(Frozen):
+    case: Case
+    round: int = 0
+    is_replay: bool = False
 
 
 class Ready(Frozen):

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from farm.model.base import Frozen
 from farm.model.case import Case
+from farm.model.known_bugs import KnownBug
+from farm.model.request import Request
 from farm.model.settings import KernelSpec, Settings
 from farm.model.version import JOURNAL_FORMAT, VERSION
 
@@ -22,6 +24,7 @@ class PlannedCase(Frozen):
 class ArchPlan(Frozen):
     arch: str  # a family's own name, if none of its members was there
     cases: tuple[PlannedCase, ...]
+    devices: int = 0  # that the fleet had for it when the run began
 
 
 class Plan(Frozen):
@@ -32,10 +35,15 @@ class Plan(Frozen):
     started_at: datetime
     farm_version: str = VERSION
     simulated: bool
-    suites: tuple[str, ...]  # those asked for
+    request: Request  # for a resume or a rerun to go by
+    known_bugs: tuple[KnownBug, ...] = ()
+    suites: tuple[str, ...]  # the names of those asked for
     kernels: tuple[KernelSpec, ...]
     settings: Settings
     archs: tuple[ArchPlan, ...]
 
     def kernels_to_run(self, planned: PlannedCase) -> tuple[str, ...]:
         return tuple(kernel.name for kernel in self.kernels if kernel.name not in planned.unsupported)
+
+    def case_by_id(self, case_id: str) -> Case:
+        return next(planned.case for arch in self.archs for planned in arch.cases if planned.case.case_id == case_id)

@@ -1,11 +1,14 @@
 """A submit as its user worded it. The fields are the flags of `farm submit`, in seconds and MiB."""
 
+import os
 from pathlib import Path
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from farm.model import defaults
 from farm.model.base import Frozen
+from farm.model.fleet import Device
 from farm.model.settings import CheckSettings, FullReference, Settings, TimingSettings
 
 
@@ -30,6 +33,24 @@ class Request(Frozen):
     samples: int = Field(default=defaults.SAMPLES, ge=1)
     time_budget: float = Field(default=defaults.TIME_BUDGET_S, gt=0)
     rotating: int | None = Field(default=None, ge=0)
+    known_bugs: tuple[str, ...] = ()
+    max_failures: int | None = Field(default=None, ge=1)
+    blame_budget: int = Field(default=defaults.BLAME_BUDGET, ge=0)
+    exclude_device: tuple[str, ...] = ()
+    node_timeout: float = Field(default=defaults.NODE_TIMEOUT_S, gt=0)
+    # `farm qualify`:
+    qualify: bool = False
+    node: tuple[str, ...] = ()
+    soak: float = Field(default=0.0, ge=0)
+    slower_than: float = Field(default=defaults.SLOWER_THAN_PERCENT, ge=0)
+
+    @field_validator("known_bugs", "exclude_device", "node", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
+
+    def excludes(self, device: Device) -> bool:
+        return any(map(device.is_named_by, self.exclude_device))
 
     def settings(self) -> Settings:
         usual_mib = defaults.SIMULATED_ROTATING_MIB if self.simulate else defaults.ROTATING_MIB

@@ -10,6 +10,7 @@ from farm.model.case import Case
 
 # Without 16-bit instructions, PyTorch's f16 falls below 0.1 GFLOP/s on power-of-two strides.
 _SLOWEST_CPU_FLOPS_PER_S = 2e7
+_SOAK_REPEATS = 20
 _HOST_REFERENCE_FLOPS_PER_S = 5e8
 _SLOWEST_GPU_F64_FLOPS_PER_S = 1e11  # for the full reference, which any failure brings on
 
@@ -46,6 +47,14 @@ class Settings(Frozen):
     timing: TimingSettings | None = TimingSettings()
     trace: bool = True  # whether to record the names of the device kernels
     timeout_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+    def for_round(self, number: int) -> "Settings":
+        """A soak's rounds have inputs of their own, and spend their launches on checks instead of timing."""
+        if not number:
+            return self
+        seed, repeat = self.checks.seed + number * 2**32, max(self.checks.repeat, _SOAK_REPEATS)
+        checks = self.checks.model_copy(update={"seed": seed, "repeat": repeat})
+        return self.model_copy(update={"checks": checks, "timing": None, "trace": False})
 
     def deadline_s(self, case: Case, *, on_cpu: bool) -> float:
         """How long one attempt may take. Unless the user set it, it grows with the work asked for."""

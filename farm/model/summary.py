@@ -9,6 +9,7 @@ from pydantic import Field
 
 from farm.model.attempt import Timing, Trace, Verdict
 from farm.model.base import Frozen
+from farm.model.blame import Blame
 from farm.model.errors import ExitCode, InputError
 from farm.model.fleet import Device
 from farm.model.settings import Settings
@@ -16,6 +17,11 @@ from farm.model.validation import ValidationReport
 from farm.model.version import SUMMARY_FORMAT
 
 Counts = dict[Verdict, int]
+
+
+class DeviceCounts(Frozen):
+    failed: int
+    passed: int
 
 
 class Result(Frozen):
@@ -33,7 +39,14 @@ class Result(Frozen):
     verdict: Verdict
     device: str | None = None
     reason: str | None = None
-    blame: Literal["software", "device", "host", "unknown"] | None = None
+    # For a failure:
+    blame: Blame | None = None
+    blame_reason: str | None = None
+    culprit: str | None = None  # the device or the host
+    attempts: dict[str, DeviceCounts] = Field(default_factory=dict)  # by device: the counts behind the blame
+    intermittent: bool = False
+    known_bug: str | None = None  # its link
+    round: int = 0
     composed: bool = False
     time_s: float | None = None
     tflops: float | None = None
@@ -80,6 +93,35 @@ class PathCoverage(Frozen):
     cases_compared: int = 0
 
 
+class FailureGroup(Frozen):
+    """Failures that probably have one cause."""
+
+    size: int
+    symptom: str
+    dtypes: tuple[str, ...]
+    layouts: tuple[str, ...]
+    arch: str
+    kernel: str
+    blame: Blame
+    culprit: str | None
+    smallest_case_id: str
+
+
+class Qualification(Frozen):
+    device: str
+    arch: str
+    model: str
+    verdict: Literal["good", "wrong", "slow", "incomplete"]
+    cases_run: int
+    cases_failed: int  # that did not fail on every device
+    launches_checked: int
+    relative_speed: float | None  # the median over cases, against the others of its model
+
+    @property
+    def is_bad(self) -> bool:
+        return self.verdict in ("wrong", "slow")
+
+
 class Summary(Frozen):
     format: int = SUMMARY_FORMAT
     run_id: str
@@ -88,6 +130,7 @@ class Summary(Frozen):
     exit_code: ExitCode
     started_at: datetime
     finished_at: datetime
+    duration_s: float  # without the pauses before a resume
     suites: tuple[str, ...]
     archs: tuple[str, ...]
     kernels: tuple[str, ...]
@@ -95,15 +138,13 @@ class Summary(Frozen):
     counts: Counts
     by_suite: tuple[Tally, ...]
     paths: tuple[PathCoverage, ...]
+    failure_groups: tuple[FailureGroup, ...]  # largest first
+    qualification: tuple[Qualification, ...] | None  # of `farm qualify` only
     # Why the run is incomplete, by arch: what it left unrun, or that it ran nothing.
     gaps: dict[str, str] = Field(default_factory=dict)
     notices: tuple[str, ...] = ()
     devices: tuple[Device, ...]
     results: tuple[Result, ...]
-
-    @property
-    def duration_s(self) -> float:
-        return max(0.0, (self.finished_at - self.started_at).total_seconds())
 
     @property
     def passed(self) -> bool:
@@ -116,6 +157,10 @@ class Summary(Frozen):
     @property
     def failures(self) -> list[Result]:
         return [result for result in self.results if result.verdict.is_failure]
+
+    def smallest_of(self, group: FailureGroup) -> Result:
+        results = self.results_of(group.arch, group.kernel)
+        return next(result for result in results if result.case_id == group.smallest_case_id)
 
     def results_for(self, wanted: str) -> list[Result]:
         """Those of the cases with this name, or whose id starts so."""

@@ -4,5 +4,6 @@ VERSION = "0.1.0"
 
 # Raise one when a reader of the old layout would misread the new; tests/fixtures keeps a sample of each.
 SUITE_FORMAT = 1
+KNOWN_BUGS_FORMAT = 1
 JOURNAL_FORMAT = 1
 SUMMARY_FORMAT = 1

@@ -24,6 +24,7 @@ class Where:
         workers: int | None = None,
     ) -> None:
         self._target: RayTarget | None = None
+        self.address: str | None = None  # with the environment taken into account
         self.stand_ins: dict[str, int] = {}
         if simulate:
             if address:
@@ -35,7 +36,7 @@ class Where:
                 raise InputError(f"--simulate stands in for at most {_MAX_STAND_INS} devices in all")
             self._target = RayTarget(stand_ins=self.stand_ins)
         else:
-            address = address or os.environ.get("FARM_ADDRESS") or os.environ.get("RAY_ADDRESS") or LOCAL
+            self.address = address = address or os.environ.get("FARM_ADDRESS") or os.environ.get("RAY_ADDRESS") or LOCAL
             self._target = None if address == LOCAL else parse_address(address)
 
     @property

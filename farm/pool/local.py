@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 
 from farm.model.archs import CPU
-from farm.model.events import ArchUnavailable, Attempted, DeviceLost, DeviceReady
+from farm.model.events import ArchUnavailable, Attempted, DeviceLost, DeviceReady, DevicesSettled
 from farm.model.fleet import THIS_MACHINE, DeviceRequest, Fleet, GpuSurvey, Node, host_name
-from farm.pool.protocol import Command, Emit, Open, Run, Survey, Surveyed
+from farm.pool.protocol import Command, Emit, Open, Retire, Run, Survey, Surveyed
 from farm.pool.supervisor import DeviceUnusable, Supervisor
 from farm.pool.survey import device_mask, survey_gpus
 
 _CLOSE_TIMEOUT_S = 5.0
+
+_Spare = tuple[DeviceRequest, dict[str, str]]  # a device, and its mask
 
 
 def usable_cores() -> int:
@@ -26,7 +28,8 @@ class _Slot:
     arch: str
     supervisor: Supervisor
     inbox: SimpleQueue[Run | None] = field(default_factory=SimpleQueue)
-    lost: bool = False
+    is_ready: bool = False
+    is_over: bool = False
 
 
 class LocalPool:
@@ -35,23 +38,28 @@ class LocalPool:
         self._survey = Survey()
         self._gpus = GpuSurvey()
         self._fleet = Fleet(where=THIS_MACHINE)
+        self._spares: dict[str, list[_Spare]] = {}
         self._slots: list[_Slot] = []
         self._threads: list[threading.Thread] = []
-        self._losing = threading.Lock()
+        self._lock = threading.RLock()
 
     def send(self, command: Command) -> None:
-        if isinstance(command, Survey):
-            self._survey = command
-            threading.Thread(target=self._look_around, daemon=True).start()
-        elif isinstance(command, Open):
-            self._open(command)
-        elif isinstance(command, Run):
-            self._slots[command.slot].inbox.put(command)
-        else:
-            self._release([slot for slot in self._slots if slot.arch == command.arch])
+        with self._lock:
+            if isinstance(command, Survey):
+                self._survey = command
+                threading.Thread(target=self._look_around, daemon=True).start()
+            elif isinstance(command, Open):
+                self._open(command)
+            elif isinstance(command, Run):
+                self._slots[command.slot].inbox.put(command)
+            elif isinstance(command, Retire):
+                self._give_up(self._slots[command.slot], command.reason)
+            else:
+                self._end([slot for slot in self._slots if slot.arch == command.arch])
 
     def close(self) -> None:
-        self._release(self._slots)
+        with self._lock:
+            self._end(self._slots)
         for thread in self._threads:
             thread.join(_CLOSE_TIMEOUT_S)
 
@@ -59,57 +67,73 @@ class LocalPool:
         if self._survey.selectors != (CPU,):
             self._gpus = survey_gpus()
         counts = {**Counter(self._gpus.archs), CPU: usable_cores()}
-        nodes = (Node(host=host_name(), arch=arch, devices=n, found_by="probe") for arch, n in counts.items())
+        nodes = (Node(host=host_name(), arch=arch, devices=count, found_by="probe") for arch, count in counts.items())
         problems = (self._gpus.problem,) if self._gpus.problem else ()
-        self._fleet = Fleet(where=self._fleet.where, nodes=tuple(nodes), problems=problems)
+        self._fleet = Fleet(where=THIS_MACHINE, nodes=tuple(nodes), problems=problems).only(self._survey.hosts)
         self._emit(Surveyed(fleet=self._fleet))
 
     def _open(self, command: Open) -> None:
-        for arch, cases in command.cases_by_arch.items():
-            devices = list(self._devices(arch))[:cases]
-            if not devices:
+        self._command = command
+        for arch, wanted in command.devices_by_arch.items():
+            self._spares[arch] = list(self._devices(arch)) if arch in self._fleet.archs else []
+            if not self._spares[arch]:
                 self._emit(ArchUnavailable(arch=arch, reason=self._fleet.why_absent(arch)))
-            for request, mask in devices:
-                self._slots.append(_Slot(arch, Supervisor(request, command.kernels, command.settings, mask)))
-        for number in range(len(self._slots)):
-            self._threads.append(threading.Thread(target=self._serve, args=(number,), daemon=True))
-            self._threads[-1].start()
+            for _ in range(min(wanted, self._survey.workers or wanted, len(self._spares[arch]))):
+                self._start_spare(arch)
 
-    def _devices(self, arch: str) -> Iterator[tuple[DeviceRequest, dict[str, str]]]:
-        workers = self._survey.workers
+    def _devices(self, arch: str) -> Iterator[_Spare]:
         if arch == CPU:
-            shares = workers or 1
+            shares = self._survey.workers or 1
             for share in range(shares):
                 yield DeviceRequest(arch=CPU, share=share, threads=max(1, usable_cores() // shares)), {}
-        else:
-            for index in [index for index, found in enumerate(self._gpus.archs) if found == arch][:workers]:
+        for index, found in enumerate(self._gpus.archs):
+            if found == arch:
                 yield DeviceRequest(arch=arch), device_mask(index, arch, os.environ)
 
+    def _start_spare(self, arch: str) -> None:
+        request, mask = self._spares[arch].pop(0)
+        self._slots.append(_Slot(arch, Supervisor(request, self._command.kernels, self._command.settings, mask)))
+        self._threads.append(threading.Thread(target=self._serve, args=(len(self._slots) - 1,), daemon=True))
+        self._threads[-1].start()
+
     def _serve(self, number: int) -> None:
-        slot = self._slots[number]
+        slot, where = self._slots[number], host_name()
         try:
-            self._emit(DeviceReady(slot=number, device=slot.supervisor.start()))
+            device = slot.supervisor.start()
+            with self._lock:
+                slot.is_ready, where = True, device.id
+                self._emit(DeviceReady(slot=number, device=device))
+                self._tell_if_settled(slot.arch)
             while run := slot.inbox.get():
-                self._emit(Attempted(slot=number, attempts=slot.supervisor.run(run.case, run.kernels)))
-        except DeviceUnusable as error:
-            self._lose(number, str(error))
-        except Exception as error:  # a thread that died in silence would hang the run
-            self._lose(number, f"{type(error).__name__}: {error}")
+                attempts = slot.supervisor.run(run.task, run.kernels)
+                with self._lock:
+                    if not slot.is_over:  # or else it was we who killed its child
+                        self._emit(Attempted(slot=number, attempts=attempts))
+        except Exception as error:  # of any kind: a thread that died in silence would hang the run
+            reason = str(error) if isinstance(error, DeviceUnusable) else f"{type(error).__name__}: {error}"
+            with self._lock:
+                if not slot.is_over:
+                    self._emit(DeviceLost(slot=number, arch=slot.arch, where=where, reason=reason))
+                    self._give_up(slot, reason)
         finally:
             slot.supervisor.close()
 
-    def _lose(self, number: int, reason: str) -> None:
-        slot = self._slots[number]
-        with self._losing:
-            if slot.lost:
-                return
-            slot.lost = True
-            self._emit(DeviceLost(slot=number, arch=slot.arch, where=host_name(), reason=reason))
-            if all(other.lost for other in self._slots if other.arch == slot.arch):
-                self._emit(ArchUnavailable(arch=slot.arch, reason=f"no {slot.arch} device is usable: {reason}"))
+    def _give_up(self, slot: _Slot, reason: str) -> None:
+        if slot.is_over:
+            return
+        self._end([slot])
+        if self._spares[slot.arch]:
+            self._start_spare(slot.arch)
+        elif all(other.is_over for other in self._slots if other.arch == slot.arch):
+            self._emit(ArchUnavailable(arch=slot.arch, reason=f"no {slot.arch} device is usable: {reason}"))
+        self._tell_if_settled(slot.arch)
 
-    def _release(self, slots: list[_Slot]) -> None:
+    def _tell_if_settled(self, arch: str) -> None:
+        if all(slot.is_ready or slot.is_over for slot in self._slots if slot.arch == arch):
+            self._emit(DevicesSettled(arch=arch))
+
+    def _end(self, slots: list[_Slot]) -> None:
         for slot in slots:
-            slot.lost = True  # its death is no news
+            slot.is_over = True
             slot.inbox.put(None)
             slot.supervisor.abort()

@@ -23,7 +23,7 @@ class Placement:
     cpus: float = 0  # a GPU must not sit idle because its node's CPUs are booked
 
 
-def placements(arch: str, nodes: Sequence[Node], workers: int | None) -> list[Placement]:
+def placements(arch: str, nodes: Sequence[Node], workers: int | None, *, pinned: bool = False) -> list[Placement]:
     """Every GPU of the arch, of which the caller takes `workers`; or its CPUs, cut into that many shares."""
     matching = [node for node in nodes if node.arch == arch]
     # Real devices and stand-ins never share a run's arch.
@@ -32,7 +32,7 @@ def placements(arch: str, nodes: Sequence[Node], workers: int | None) -> list[Pl
         return _cpu_shares(matching, workers)
     # Labelled nodes are asked for by label, so that Ray picks whichever GPU is free.
     return [
-        Placement(DeviceRequest(arch=arch, stand_in=node.simulated), _selector(node))
+        Placement(DeviceRequest(arch=arch, stand_in=node.simulated), _selector(node, pinned))
         for node in matching
         for _ in range(node.devices)
     ]
@@ -47,8 +47,8 @@ def autoscaler_demand(selector: str) -> Placement | None:
     return Placement(DeviceRequest(arch=members[0]), labels, gpus=int(not on_cpu), cpus=int(on_cpu))
 
 
-def _selector(node: Node) -> tuple[tuple[str, str], ...]:
-    if node.found_by == "probe":
+def _selector(node: Node, pinned: bool) -> tuple[tuple[str, str], ...]:
+    if pinned or node.found_by == "probe":
         return ((NODE_ID_LABEL, node.node_id),)
     return ((ARCH_LABEL, node.label), (STAND_IN_LABEL, "true" if node.simulated else "!true"))
 

@@ -5,10 +5,11 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
+from farm.model import defaults
 from farm.model.base import Frozen
-from farm.model.case import Case
 from farm.model.events import Event
 from farm.model.fleet import Fleet
+from farm.model.messages import Task
 from farm.model.settings import KernelSpec, Settings
 
 
@@ -18,14 +19,16 @@ class Survey(Frozen):
     command: Literal["survey"] = "survey"
     selectors: tuple[str, ...] = ()
     workers: int | None = None  # per arch; all that there are by default
+    hosts: tuple[str, ...] = ()  # only these nodes
     wait_for_nodes_s: float = 0.0
+    node_timeout_s: float = defaults.NODE_TIMEOUT_S
 
 
 class Open(Frozen):
     """Takes devices of these archs. Each reports `DeviceReady`; an arch without any, `ArchUnavailable`."""
 
     command: Literal["open"] = "open"
-    cases_by_arch: dict[str, int]  # no arch needs more devices than it has cases
+    devices_by_arch: dict[str, int]  # at most
     kernels: tuple[KernelSpec, ...]
     settings: Settings
 
@@ -35,8 +38,16 @@ class Run(Frozen):
 
     command: Literal["run"] = "run"
     slot: int
-    case: Case
+    task: Task
     kernels: tuple[str, ...]
+
+
+class Retire(Frozen):
+    """One device is not to be used again. What it is doing is dropped, unreported."""
+
+    command: Literal["retire"] = "retire"
+    slot: int
+    reason: str
 
 
 class Release(Frozen):
@@ -46,7 +57,7 @@ class Release(Frozen):
     arch: str
 
 
-Command = Annotated[Survey | Open | Run | Release, Field(discriminator="command")]
+Command = Annotated[Survey | Open | Run | Retire | Release, Field(discriminator="command")]
 
 
 class Surveyed(Frozen):

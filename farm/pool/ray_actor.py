@@ -31,7 +31,7 @@ class SupervisorActor:
             share = int(context.get_accelerator_ids()["GPU"][0])
             request = request.model_copy(update={"host": host or f"sim-{self._node_id[:8]}", "share": share})
         command = Open.model_validate_json(open_json)
-        self._supervisor = Supervisor(request, command.kernels, command.settings)
+        self._supervisor = Supervisor(request, command.kernels, command.settings, under_ray=True)
         try:
             return DeviceReady(slot=slot, device=self._supervisor.start()).model_dump_json()
         except DeviceUnusable as error:
@@ -41,16 +41,21 @@ class SupervisorActor:
         assert self._supervisor
         run = Run.model_validate_json(run_json)
         try:
-            return Attempted(slot=run.slot, attempts=self._supervisor.run(run.case, run.kernels)).model_dump_json()
+            return Attempted(slot=run.slot, attempts=self._supervisor.run(run.task, run.kernels)).model_dump_json()
         except DeviceUnusable as error:
             return self._lost(str(error))
 
-    def close(self) -> None:
+    def ping(self) -> str:
+        """Answered from a second thread, while the first waits for a case."""
+        return ""
+
+    def abort(self) -> None:
         if self._supervisor:
-            self._supervisor.close()
+            self._supervisor.abort()
 
     def _lost(self, reason: str) -> str:
-        self.close()
+        if self._supervisor:
+            self._supervisor.close()
         where = ray.get_runtime_context().get_node_labels().get(HOST_LABEL) or host_name()
         return DeviceLost(slot=self._slot, arch=self._arch, where=where, reason=reason).model_dump_json()
 

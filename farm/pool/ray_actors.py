@@ -4,7 +4,6 @@ Ray's own restarts and retries are off. When an actor dies, this reports the los
 what becomes of its case is the scheduler's decision.
 """
 
-import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -17,43 +16,19 @@ from typing import Any
 import ray
 from pydantic import TypeAdapter
 
-from farm.model.archs import is_arch, selects
-from farm.model.events import ArchUnavailable, DeviceLost, DeviceReady, Event, Notice
+from farm.model.archs import is_arch
+from farm.model.events import ArchUnavailable, DeviceLost, DeviceReady, DevicesSettled, Event, Notice
 from farm.model.fleet import Fleet
 from farm.model.version import VERSION
-from farm.pool.placement import Placement, autoscaler_demand, placements
-from farm.pool.protocol import Emit, Open, Run, Survey
-from farm.pool.ray_actor import SupervisorActor
+from farm.pool.placement import Placement, placements
+from farm.pool.protocol import Emit, Open, Release, Retire, Run, Survey
+from farm.pool.ray_demand import Demand, spawn
 from farm.pool.ray_nodes import cause_of
 
 _MAX_FAILED_STARTS_PER_DEVICE = 3
 _PATIENCE_S = 60.0
-_CLOSE_TIMEOUT_S = 0.5
+_PINGS_PER_TIMEOUT = 5
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
-
-
-def spawn(placement: Placement) -> Any:
-    options = {"num_gpus": placement.gpus, "num_cpus": placement.cpus, "max_restarts": 0}
-    return ray.remote(SupervisorActor).options(**options, label_selector=dict(placement.label_selector)).remote()
-
-
-class Demand:
-    """Pending actors, which are how an autoscaler learns that nodes are wanted."""
-
-    def __init__(self, survey: Survey) -> None:
-        self._workers = survey.workers or 1
-        self._deadline = time.monotonic() + survey.wait_for_nodes_s
-        self._actors: dict[str, list[Any]] = {}
-
-    def awaits(self, selector: str, fleet: Fleet) -> bool:
-        """Whether `selector` has no node yet and still may get one."""
-        if time.monotonic() >= self._deadline or any(selects(selector, arch) for arch in fleet.archs):
-            for actor in self._actors.pop(selector, []):
-                ray.kill(actor)
-            return False
-        if selector not in self._actors and (placement := autoscaler_demand(selector)):
-            self._actors[selector] = [spawn(placement) for _ in range(self._workers)]
-        return True
 
 
 @dataclass
@@ -63,6 +38,8 @@ class _Slot:
     where: str = ""  # the device's id, once it is ready
     # A refused device's actor stays, or Ray would hand out the same GPU again.
     refused: bool = False
+    heard_at: float = 0.0
+    pinged_at: float | None = None  # while a ping is unanswered
 
 
 class Actors:
@@ -77,15 +54,18 @@ class Actors:
         """`later` queues a call for the driver's own thread, since Ray reports on another."""
         self._survey, self._demand, self._emit, self._later = survey, demand, emit, later
         self._open_json = command.model_dump_json()
-        self._cases_by_arch = dict(command.cases_by_arch)
+        self._wanted = dict(command.devices_by_arch)
         self._slots: dict[int, _Slot] = {}
         self._numbers = count()
         self._failed_starts: Counter[Placement] = Counter()
         self._last_loss: dict[str, str] = {}
-        self._impatient_at = dict.fromkeys(self._cases_by_arch, time.monotonic() + _PATIENCE_S)
+        self._settle_by: dict[str, float] = {}
+        self._settled: set[str] = set()
+        self._impatient_at = dict.fromkeys(self._wanted, time.monotonic() + _PATIENCE_S)
 
     def reconcile(self, fleet: Fleet, *, is_probing: bool) -> None:
-        for arch in list(self._cases_by_arch):
+        self._check_pulses()
+        for arch in list(self._wanted):
             self._match(arch, fleet)
             may_come = (is_arch(arch) and self._demand.awaits(arch, fleet)) or is_probing
             if not may_come and all(slot.refused for slot in self._of(arch).values()):
@@ -93,32 +73,65 @@ class Actors:
                 reason = f"no {arch} device is usable: {loss}" if loss else fleet.why_absent(arch)
                 self._emit(ArchUnavailable(arch=arch, reason=reason))
                 self.release(arch)
+            elif arch not in self._settled and self._has_settled(arch):
+                self._settled.add(arch)
+                self._emit(DevicesSettled(arch=arch))
             elif time.monotonic() > self._impatient_at.get(arch, float("inf")):
                 del self._impatient_at[arch]
                 self._emit(Notice(message=f"{arch}: waited over a minute for a device; others may be using them"))
 
-    def run(self, command: Run) -> None:
-        if slot := self._slots.get(command.slot):
+    def obey(self, command: Run | Retire | Release) -> None:
+        if isinstance(command, Release):
+            self.release(command.arch)
+        elif (slot := self._slots.get(command.slot)) is None:
+            pass  # lost meanwhile, and the submitter is about to hear so
+        elif isinstance(command, Run):
             self._watch(command.slot, slot.actor.run.remote(command.model_dump_json()))
+        else:
+            slot.refused = True
+            self._last_loss[slot.placement.request.arch] = command.reason
+            slot.actor.abort.remote()
 
     def release(self, arch: str) -> None:
-        self._cases_by_arch.pop(arch, None)
-        slots = [self._slots.pop(number) for number in self._of(arch)]
-        if closing := [slot.actor.close.remote() for slot in slots if slot.where]:
-            ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_TIMEOUT_S)
-        for slot in slots:
-            ray.kill(slot.actor)
+        self._wanted.pop(arch, None)
+        for number in self._of(arch):
+            ray.kill(self._slots.pop(number).actor)
 
     def release_all(self) -> None:
-        for arch in list(self._cases_by_arch):
+        for arch in list(self._wanted):
             self.release(arch)
 
     def _of(self, arch: str) -> dict[int, _Slot]:
         return {number: slot for number, slot in self._slots.items() if slot.placement.request.arch == arch}
 
+    def _has_settled(self, arch: str) -> bool:
+        """A GPU that another run holds may never come, and waiting for it could deadlock the two."""
+        have_started = all(slot.where or slot.refused for slot in self._of(arch).values())
+        return arch in self._settle_by and (have_started or time.monotonic() > self._settle_by[arch])
+
+    def _check_pulses(self) -> None:
+        """Ray takes a minute to give up on a frozen node, and never gives up on a frozen worker."""
+        now, timeout_s = time.monotonic(), self._survey.node_timeout_s
+        for number, slot in list(self._slots.items()):
+            if not slot.where or slot.refused:
+                continue
+            if slot.pinged_at is None and now - slot.heard_at > timeout_s / _PINGS_PER_TIMEOUT:
+                slot.pinged_at = now
+                self._watch(number, slot.actor.ping.remote())
+            elif slot.pinged_at is not None and now - slot.pinged_at > timeout_s:
+                self._lose(number, f"its node did not answer for {timeout_s:g} s")
+
+    def _lose(self, number: int, reason: str) -> None:
+        slot = self._slots.pop(number)
+        ray.kill(slot.actor)
+        self._failed_starts[slot.placement] += not slot.where
+        self._report(
+            slot, DeviceLost(slot=number, arch=slot.placement.request.arch, where=slot.where or "a node", reason=reason)
+        )
+
     def _match(self, arch: str, fleet: Fleet) -> None:
         slots = self._of(arch)
-        room = Counter(placements(arch, fleet.nodes, self._survey.workers))
+        room = Counter(placements(arch, fleet.nodes, self._survey.workers, pinned=bool(self._survey.hosts)))
         for placement, devices in list(room.items()):
             if self._failed_starts[placement] >= _MAX_FAILED_STARTS_PER_DEVICE * devices:
                 del room[placement]
@@ -128,7 +141,7 @@ class Actors:
             if room[slot.placement] < 0 and not slot.where and not slot.refused:
                 ray.kill(self._slots.pop(number).actor)
         in_use = sum(not slot.refused for slot in self._of(arch).values())
-        wanted = min(self._cases_by_arch[arch], self._survey.workers or self._cases_by_arch[arch])
+        wanted = min(self._wanted[arch], self._survey.workers or self._wanted[arch])
         for placement in list(room.elements())[: max(0, wanted - in_use)]:
             number, actor = next(self._numbers), spawn(placement)
             self._slots[number] = _Slot(placement, actor)
@@ -139,20 +152,20 @@ class Actors:
         reference.future().add_done_callback(lambda reply: self._later(partial(self._on_reply, number, reply)))
 
     def _on_reply(self, number: int, reply: "Future[str]") -> None:
-        if (slot := self._slots.get(number)) is None:
+        if (slot := self._slots.get(number)) is None or slot.refused:
             return
-        arch = slot.placement.request.arch
-        event: Event
+        slot.heard_at, slot.pinged_at = time.monotonic(), None
         if error := reply.exception():
-            event = DeviceLost(slot=number, arch=arch, where=slot.where or "a node", reason=cause_of(error))
-            self._failed_starts[slot.placement] += not slot.where
-            with contextlib.suppress(ray.exceptions.RayError):
-                ray.kill(self._slots.pop(number).actor)
-        else:
-            event = _EVENT.validate_json(reply.result())
+            self._lose(number, cause_of(error))
+        elif reply.result():
+            self._report(slot, _EVENT.validate_json(reply.result()))
+
+    def _report(self, slot: _Slot, event: Event) -> None:
+        arch = slot.placement.request.arch
         if isinstance(event, DeviceReady):
             slot.where = event.device.id
             self._impatient_at.pop(arch, None)
+            self._settle_by.setdefault(arch, time.monotonic() + _PATIENCE_S)
         elif isinstance(event, DeviceLost):
             slot.refused = True
             self._last_loss[arch] = f"{event.where}: {event.reason}"

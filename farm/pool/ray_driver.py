@@ -22,8 +22,9 @@ from pydantic import TypeAdapter
 from farm.model.archs import is_arch
 from farm.model.events import Notice
 from farm.model.fleet import Fleet
-from farm.pool.protocol import Command, Open, PoolEvent, Run, Survey, Surveyed
-from farm.pool.ray_actors import Actors, Demand
+from farm.pool.protocol import Command, Open, PoolEvent, Survey, Surveyed
+from farm.pool.ray_actors import Actors
+from farm.pool.ray_demand import Demand
 from farm.pool.ray_nodes import NodeWatcher
 from farm.pool.ray_pool import kill_session
 from farm.pool.ray_target import RayTarget, StandInHome
@@ -65,7 +66,7 @@ class Driver:
             except Empty:
                 pass
             if self._actors and time.monotonic() >= next_look:
-                self._actors.reconcile(self._watcher.look(), is_probing=self._watcher.is_probing)
+                self._actors.reconcile(self._look(), is_probing=self._watcher.is_probing)
                 next_look = time.monotonic() + _LOOK_INTERVAL_S
         if self._actors:
             self._actors.release_all()
@@ -77,17 +78,18 @@ class Driver:
             self._emit(Surveyed(fleet=self._await_fleet()))
         elif isinstance(command, Open):
             self._actors = Actors(self._survey, command, self._demand, self._emit, self._calls.put)
-        elif self._actors and isinstance(command, Run):
-            self._actors.run(command)
-        elif self._actors and not isinstance(command, Run):
-            self._actors.release(command.arch)
+        elif self._actors:
+            self._actors.obey(command)
+
+    def _look(self) -> Fleet:
+        return self._watcher.look().only(self._survey.hosts)
 
     def _await_fleet(self) -> Fleet:
         """A plan names archs, so a family's nodes must be there first. A plain arch's may come later."""
         probe_deadline = time.monotonic() + _PROBE_TIMEOUT_S
         announced = False
         while True:
-            fleet = self._watcher.look()
+            fleet = self._look()
             awaited = [selector for selector in self._survey.selectors if self._demand.awaits(selector, fleet)]
             if awaited and not announced:
                 announced = True

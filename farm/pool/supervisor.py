@@ -4,8 +4,10 @@ It owns the deadline, tells how a child died, and starts another, so that a cras
 exactly one case. The local pool runs it in a thread, and the Ray pool in an actor.
 """
 
+import contextlib
 import os
-import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -13,15 +15,16 @@ from collections.abc import Mapping, Sequence
 from pydantic import TypeAdapter
 
 from farm.model.attempt import Attempt, Outcome, Verdict
-from farm.model.case import Case
 from farm.model.fleet import Device, DeviceRequest
-from farm.model.messages import Done, Hello, Loaded, Ready, Refused, Reply
+from farm.model.messages import Done, Hello, Loaded, Ready, Refused, Reply, Task
 from farm.model.paths import path_environment
 from farm.model.settings import KernelSpec, Settings
 from farm.model.text import one_line
+from farm.pool import reaper
 from farm.pool.process import Ended, LineProcess
 
 START_UP_TIMEOUT_S = 300.0
+_REAPER_TIMEOUT_S = 3.0
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
 
 
@@ -36,6 +39,8 @@ class Supervisor:
         kernels: Sequence[KernelSpec],
         settings: Settings,
         device_mask: Mapping[str, str] | None = None,
+        *,
+        under_ray: bool = False,
     ) -> None:
         self._request = request
         self._kernels = {kernel.name: kernel for kernel in kernels}
@@ -44,6 +49,12 @@ class Supervisor:
         self._environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
         self._environment |= device_mask or {}
         self._scratch_folder = tempfile.mkdtemp(prefix="farm-kernels-")
+        self._environment[reaper.MARK_VARIABLE] = self._scratch_folder
+        # Ray kills a worker's own children along with it, so there the reaper must not be one.
+        command = [sys.executable, "-I", "-S", reaper.__file__, self._scratch_folder, *["detach"] * under_ray]
+        self._reaper = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+        )
         self._children: dict[str, LineProcess] = {}
         self._load_failures: dict[str, Outcome] = {}
         self._device: Device | None = None
@@ -54,17 +65,19 @@ class Supervisor:
         assert self._device
         return self._device
 
-    def run(self, case: Case, kernels: Sequence[str]) -> tuple[Attempt, ...]:
+    def run(self, task: Task, kernels: Sequence[str]) -> tuple[Attempt, ...]:
         # All before the first attempt, so that a device that is gone takes no result with it.
         self._start_children(kernels)
         assert self._device
         attempts = []
         for kernel in kernels:
             started = time.monotonic()
-            outcome = self._load_failures.get(kernel) or self._attempt(case, kernel)
+            outcome = self._load_failures.get(kernel) or self._attempt(task, kernel)
             attempts.append(
                 Attempt(
-                    case_id=case.case_id,
+                    case_id=task.case.case_id,
+                    round=task.round,
+                    is_replay=task.is_replay,
                     arch=self._request.arch,
                     kernel=kernel,
                     device=self._device.id,
@@ -83,13 +96,15 @@ class Supervisor:
     def close(self) -> None:
         while self._children:
             self._children.popitem()[1].close()
-        shutil.rmtree(self._scratch_folder, ignore_errors=True)
+        if self._reaper.stdin and not self._reaper.stdin.closed:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._reaper.communicate(timeout=_REAPER_TIMEOUT_S)
 
-    def _attempt(self, case: Case, kernel: str) -> Outcome:
+    def _attempt(self, task: Task, kernel: str) -> Outcome:
         child = self._children[kernel]
-        deadline_s = self._settings.deadline_s(case, on_cpu=self._request.on_cpu)
+        deadline_s = self._settings.for_round(task.round).deadline_s(task.case, on_cpu=self._request.on_cpu)
         child.forget_output()
-        child.send(case.model_dump_json())
+        child.send(task.model_dump_json())
         reply = self._await(kernel, deadline_s)
         if isinstance(reply, Outcome):
             return reply
@@ -105,6 +120,7 @@ class Supervisor:
             return _REPLY.validate_json(child.receive(timeout_s))
         except Ended as ended:
             verdict, reason = Verdict.CRASHED, f"the kernel's process {ended}{when}"
+            reason += ", as when the machine is out of memory" if "SIGKILL" in reason else ""
         except TimeoutError:
             verdict, reason = Verdict.TIMEOUT, f"no answer within {timeout_s:.4g} s{when}"
         self._children.pop(kernel).close()

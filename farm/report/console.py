@@ -8,12 +8,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from farm.model.attempt import Verdict
 from farm.model.errors import ExitCode
 from farm.model.summary import Summary, count_verdicts
-from farm.model.text import one_line
+from farm.model.text import count_of, one_line
 from farm.report import wording
 
-_MAX_FAILURES = 4
+_MAX_GROUPS = 4
+_MAX_GOOD_DEVICES = 16
 _MAX_REMARKS = 3
 _STYLES = {ExitCode.PASSED: "bold green", ExitCode.FAILED: "bold red"}
 
@@ -57,22 +59,30 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
     if summary.simulated:
         say(wording.SIMULATED, "yellow")
     _print_counts(summary, console)
-    if failures := summary.failures:
-        say("Failures", "bold red")
-        for result in failures[:_MAX_FAILURES]:
-            say(f"  {result.verdict} {result.title} [{result.case_id}] on {wording.where_text(result, summary)}")
-            say(f"    {result.reason}")
+    if rows := wording.qualification_rows(summary):
+        shown = max(_MAX_GOOD_DEVICES, sum(one.verdict != "good" for one in summary.qualification or ()))
+        print_table(console, wording.QUALIFICATION_HEADER, rows[:shown])
+        if len(rows) > shown:
+            say(f"and {len(rows) - shown:,} more, all good")
+    if groups := summary.failure_groups:
+        say("Failures, by likely cause", "bold red")
+        for group in groups[:_MAX_GROUPS]:
+            result = summary.smallest_of(group)
+            say(f"  {wording.group_title(group, summary)}", "red")
+            say(f"    smallest: {result.title}{' (intermittent)' * result.intermittent}: {result.reason}")
             if result.agreement:
                 say(f"    {result.agreement}")
-        if len(failures) > _MAX_FAILURES:
-            say(f"  and {len(failures) - _MAX_FAILURES:,} more, in summary.md and results.csv")
-        say(f"  For the whole story: farm show {shlex.quote(str(folder))} --case {failures[0].case_id}")
+            say(f"    {wording.repro_command(folder, result, summary)}")
+        if rest := groups[_MAX_GROUPS:]:
+            say(f"  and {sum(group.size for group in rest):,} more in {count_of(len(rest), 'group')}, in summary.md")
+        say(f"  One case in full: farm show {shlex.quote(str(folder))} --case {groups[0].smallest_case_id}")
     gaps = [f"{arch}: {gap}" for arch, gap in summary.gaps.items()]
     section("Incomplete", gaps, limit=len(gaps), style="bold yellow")
     section("Unsupported", wording.unsupported_reasons(summary.results))
     section("Fell back", wording.fallbacks(summary), style="bold yellow")
     section("Notes", wording.notes(summary))
-    say(f"Results in {folder}")
+    can_resume = summary.counts[Verdict.NOT_RUN] and summary.devices
+    say(f"Results in {folder}" + (f"; for the rest: farm resume {shlex.quote(str(folder))}" if can_resume else ""))
     say(wording.headline(summary), _STYLES.get(summary.exit_code, "bold yellow"))
 
 

@@ -2,7 +2,7 @@
 
 from farm.model.summary import Result
 from farm.model.text import printable
-from farm.report.wording import speed_text
+from farm.report.wording import blame_text, speed_text
 
 
 def explain(result: Result) -> str:
@@ -10,6 +10,10 @@ def explain(result: Result) -> str:
     facts = {
         "verdict": result.verdict + " (simulated)" * result.simulated,
         "reason": result.reason,
+        "blame": blame_text(result),
+        "attempts": ", ".join(
+            f"{at} {count.failed} failed and {count.passed} passed" for at, count in result.attempts.items()
+        ),
         "kernels": result.agreement,
         "defined at": result.source,
         "ran on": result.device,

@@ -27,15 +27,26 @@ def _blocks(summary: Summary) -> Iterator[str]:
         f"with seed {summary.settings.checks.seed}. Exit code {summary.exit_code.value}."
     )
     yield _list("Incomplete", [f"{arch}: {gap}" for arch, gap in summary.gaps.items()])
+    yield _table("Qualification", wording.QUALIFICATION_HEADER, wording.qualification_rows(summary))
+    smallest = [(group, summary.smallest_of(group)) for group in summary.failure_groups[: _MAX_ROWS + 1]]
+    yield _table(
+        "Failures, by likely cause",
+        ("group", "smallest case", "to reproduce"),
+        [
+            (wording.group_title(group, summary), result.title, wording.repro_command(summary.run_id, result, summary))
+            for group, result in smallest
+        ],
+    )
     yield _table(
         "Failures",
-        ("verdict", "case", "id", "where", "reason"),
+        ("verdict", "case", "id", "where", "blame", "reason"),
         [
             (
                 result.verdict,
                 result.title,
                 result.case_id,
                 wording.where_text(result, summary),
+                wording.blame_text(result),
                 ". ".join(filter(None, (result.reason, result.agreement))),
             )
             for result in summary.failures
@@ -72,6 +83,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield _list("Fell back", wording.fallbacks(summary))
     if len(summary.kernels) > 1:
         yield _table("Speeds side by side", ("arch", "case", *summary.kernels), list(_side_by_side(summary)))
+    yield _list("Known bugs", [f"{result.title}: {result.reason}" for result in summary.results if result.known_bug])
     yield _list("Unsupported", wording.unsupported_reasons(summary.results))
     yield _list("Notes", wording.notes(summary))
     yield _table(
@@ -88,7 +100,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
 
 
 def _explanations(summary: Summary) -> Iterator[str]:
-    for result in summary.failures[:_MAX_EXPLAINED]:
+    for result in map(summary.smallest_of, summary.failure_groups[:_MAX_EXPLAINED]):
         if detail := result.details:
             yield f"### {_text(result.title)} on {_text(wording.where_text(result, summary))}"
             yield indent(detail, "    ", lambda line: True)  # a code block that no text can close
@@ -114,7 +126,7 @@ def _text(value: object) -> str:
 def _section(title: str, head: Sequence[str], lines: Sequence[str]) -> str:
     if not lines:
         return ""
-    rest = ["", f"And {len(lines) - _MAX_ROWS:,} more, in summary.json."] if len(lines) > _MAX_ROWS else []
+    rest = ["", "And more, in summary.json."] if len(lines) > _MAX_ROWS else []
     return "\n".join([f"## {title}", "", *head, *lines[:_MAX_ROWS], *rest])
 
 

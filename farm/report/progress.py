@@ -1,6 +1,7 @@
 """Progress per arch while a run goes on: live bars on a terminal, a plain line now and then in a log."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rich.console import Console
@@ -9,9 +10,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from farm.model.archs import CPU
-from farm.model.case import Case
-from farm.model.events import ArchUnavailable, Attempted, CaseAbandoned, DeviceLost, DeviceReady, Event
-from farm.model.plan import Plan
+from farm.model.attempt import Attempt
+from farm.model.events import ArchUnavailable, Attempted, CaseAbandoned, DeviceBlamed, DeviceLost, DeviceReady, Event
+from farm.model.ledger import Ledger
+from farm.model.plan import Plan, PlannedCase
 from farm.model.text import count_of, duration_text, one_line
 
 _LOG_INTERVAL_S = 10.0
@@ -23,25 +25,31 @@ _OVERHEAD_FLOPS = {"cpu": 5e7, "gpu": 5e11}
 @dataclass
 class _ArchProgress:
     name: str
-    costs: dict[str, float]  # by case id
-    done: int = 0
-    failed: int = 0
-    cost_done: float = 0.0
+    cases: dict[str, PlannedCase]  # by id
+    overhead_flops: float
+    times_each: int  # once, or on every device
+    done: set[tuple[str, str]] = field(default_factory=set)
+    failed: set[str] = field(default_factory=set)
+    cost_done: float = 0.0  # in this sitting
     started_at: float | None = None
     slots: set[int] = field(default_factory=set)
     unavailable: bool = False
 
     def __post_init__(self) -> None:
-        self.cost_total = sum(self.costs.values())
+        self.total = self.times_each * len(self.cases)
+        self.cost_left = self.times_each * sum(map(self.cost, self.cases))
+
+    def cost(self, case_id: str) -> float:
+        return 1 + self.cases[case_id].case.flops / self.overhead_flops
 
     @property
     def is_over(self) -> bool:
-        return self.unavailable or self.done == len(self.costs)
+        return self.unavailable or len(self.done) >= self.total
 
     def status(self, now: float) -> str:
-        parts = [f"{self.done:,}/{len(self.costs):,} cases"]
+        parts = [f"{len(self.done):,}/{self.total:,} cases"]
         if self.failed:
-            parts.append(f"{self.failed:,} failed")
+            parts.append(f"{len(self.failed):,} failed")
         if self.is_over:
             parts.append("no device" if self.unavailable else "done")
         elif not self.slots:
@@ -49,24 +57,30 @@ class _ArchProgress:
         else:
             parts.append(count_of(len(self.slots), "device"))
             if self.cost_done and self.started_at is not None:
-                left_s = (now - self.started_at) * (self.cost_total / self.cost_done - 1)
+                left_s = (now - self.started_at) * self.cost_left / self.cost_done
                 parts.append(f"about {duration_text(left_s)} left")
         return ", ".join(parts)
 
 
 class Progress:
-    def __init__(self, plan: Plan, console: Console) -> None:
-        def cost(case: Case, arch: str) -> float:
-            return 1 + case.flops / _OVERHEAD_FLOPS["cpu" if arch == CPU or plan.simulated else "gpu"]
-
+    def __init__(self, plan: Plan, console: Console, history: Sequence[Event] = ()) -> None:
         self._console = console
-        self._archs: dict[str, _ArchProgress] = {}
-        self._titles: dict[str, str] = {}
-        for arch in plan.archs:
-            cases = [planned for planned in arch.cases if plan.kernels_to_run(planned)]
-            costs = {planned.case.case_id: cost(planned.case, arch.arch) for planned in cases}
-            self._archs[arch.arch] = _ArchProgress(arch.arch + " (simulated)" * plan.simulated, costs)
-            self._titles |= {planned.case.case_id: planned.name for planned in cases}
+        self._ledger = Ledger(plan)
+        self._archs = {
+            arch.arch: _ArchProgress(
+                name=arch.arch + " (simulated)" * plan.simulated,
+                cases={planned.case.case_id: planned for planned in arch.cases if plan.kernels_to_run(planned)},
+                overhead_flops=_OVERHEAD_FLOPS["cpu" if arch.arch == CPU or plan.simulated else "gpu"],
+                times_each=max(1, arch.devices) if plan.request.qualify else 1,
+            )
+            for arch in plan.archs
+        }
+        for event in history:
+            self._ledger.take(event)
+            if isinstance(event, Attempted):
+                self._count(event.attempts[0].arch, event.attempts[0].case_id, event.attempts[0].device)
+        for progress in self._archs.values():
+            progress.cost_done = 0
         self._failures_shown = 0
         self._next_log_at = 0.0
         self._live = None
@@ -75,6 +89,7 @@ class Progress:
             self._live.start()
 
     def take(self, event: Event) -> None:
+        self._ledger.take(event)
         match event:
             case DeviceReady():
                 arch = self._archs[event.device.arch]
@@ -87,16 +102,25 @@ class Progress:
                 self._archs[event.arch].unavailable = True
                 if not all(arch.is_over for arch in self._archs.values()):
                     self._say(event.reason)  # now, since the summary may be hours away
+            case DeviceBlamed():
+                self._say(f"{event.arch}: {event.device or event.host} gets no more work: a case {event.reason}")
             case CaseAbandoned():
                 self._count(event.arch, event.case_id)
             case Attempted(attempts=attempts):
-                failures = [attempt for attempt in attempts if attempt.outcome.verdict.is_failure]
-                self._archs[attempts[0].arch].failed += bool(failures)
-                for attempt in failures[: _MAX_FAILURES_SHOWN - self._failures_shown]:
-                    self._failures_shown += 1
-                    name, outcome = self._titles[attempt.case_id], attempt.outcome
-                    self._say(f"{attempt.arch}: {outcome.verdict} in {name}: {outcome.reason}")
-                self._count(attempts[0].arch, attempts[0].case_id)
+                arch = self._archs[attempts[0].arch]
+                for attempt in attempts:
+                    self._announce_if_red(arch, attempt)
+                if self._count(attempts[0].arch, attempts[0].case_id, attempts[0].device) and arch.is_over:
+                    self._log(arch)
+
+    def _announce_if_red(self, arch: _ArchProgress, attempt: Attempt) -> None:
+        planned, outcome = arch.cases[attempt.case_id], attempt.outcome
+        is_news = outcome.verdict.is_failure and attempt.case_id not in arch.failed
+        if is_news and not self._ledger.excuse(planned, attempt):
+            arch.failed.add(attempt.case_id)
+            self._failures_shown += 1
+            if self._failures_shown <= _MAX_FAILURES_SHOWN:
+                self._say(f"{attempt.arch}: {outcome.verdict} in {planned.name}: {outcome.reason}")
 
     def tick(self) -> None:
         if time.monotonic() >= self._next_log_at:
@@ -109,12 +133,16 @@ class Progress:
         if self._live:
             self._live.stop()
 
-    def _count(self, arch_name: str, case_id: str) -> None:
+    def _count(self, arch_name: str, case_id: str, device: str = "") -> bool:
+        """Returns whether that was new: replays and soaks are not progress."""
         arch = self._archs[arch_name]
-        arch.done += 1
-        arch.cost_done += arch.costs[case_id]
-        if arch.is_over:
-            self._log(arch)
+        key = (case_id, device if arch.times_each > 1 else "")
+        if key in arch.done:
+            return False
+        arch.done.add(key)
+        arch.cost_done += arch.cost(case_id)
+        arch.cost_left -= arch.cost(case_id)
+        return True
 
     def _log(self, arch: _ArchProgress) -> None:
         if not self._live:
@@ -126,6 +154,6 @@ class Progress:
     def _bars(self) -> Table:
         grid = Table.grid(padding=(0, 1))
         for arch in self._archs.values():
-            bar = ProgressBar(total=max(1, len(arch.costs)), completed=arch.done, width=20)
+            bar = ProgressBar(total=max(1, arch.total), completed=len(arch.done), width=20)
             grid.add_row(arch.name, bar, arch.status(time.monotonic()))
         return grid

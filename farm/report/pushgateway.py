@@ -35,7 +35,8 @@ class Pushgateway:
 
     def try_push(self, summary: Summary) -> str | None:
         """Returns what went wrong. Each push replaces its whole group, so a fixed or removed case disappears."""
-        job = "farm_simulated" if summary.simulated else "farm"
+        # Neither a simulation nor a qualification may pass for the nightly of the same suite.
+        job = "farm" + "_simulated" * summary.simulated + "_qualify" * (summary.qualification is not None)
         put = partial(push_to_gateway, self.url, timeout=_TIMEOUT_S, handler=self._handler)
         try:
             for group, gauges in gauges_by_group(summary).items():

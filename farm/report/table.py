@@ -9,7 +9,7 @@ from farm.model.text import printable
 
 _CASE_COLUMNS = tuple(name for name in Case.model_fields if name != "foreign")
 _LEADING = ("case_id", "name", "arch", "kernel", "verdict", "time_s", "tflops")
-_TRAILING = ("composed", "simulated", "device", "blame", "reason", "source")
+_TRAILING = ("composed", "simulated", "device", "blame", "culprit", "intermittent", "reason", "source")
 
 
 def render_csv(summary: Summary) -> str:

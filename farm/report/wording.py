@@ -1,11 +1,12 @@
 """What the terminal summary and summary.md both say, so that they never disagree."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 
 from farm.model.attempt import Verdict
 from farm.model.errors import ExitCode
-from farm.model.summary import Counts, PathCoverage, Result, Summary
+from farm.model.summary import Counts, FailureGroup, PathCoverage, Result, Summary
 from farm.model.text import count_of, duration_text
 
 SIMULATED = "SIMULATED: CPUs stood in for the GPUs, so this run says nothing about real devices."
@@ -19,7 +20,9 @@ STATUS = {
 
 def headline(summary: Summary) -> str:
     status = STATUS[summary.exit_code] + (" (simulated)" if summary.simulated else "")
-    return f"{status}: {counts_text(summary.counts)} in {duration_text(summary.duration_s)}"
+    bad = sum(one.is_bad for one in summary.qualification or ())
+    devices = f"{count_of(bad, 'device')} wrong or slow; " if bad else ""
+    return f"{status}: {devices}{counts_text(summary.counts)} in {duration_text(summary.duration_s)}"
 
 
 def counts_text(counts: Counts) -> str:
@@ -69,6 +72,37 @@ def notes(summary: Summary) -> list[str]:
 
 def relative_speed_text(path: PathCoverage) -> str:
     return f"{path.relative_speed:.2f}x on {count_of(path.cases_compared, 'case')}" if path.relative_speed else ""
+
+
+def group_title(group: FailureGroup, summary: Summary) -> str:
+    kernel = [group.kernel] if len(summary.kernels) > 1 else []
+    where = " ".join(["/".join(group.dtypes), "/".join(group.layouts), "on", group.arch, *kernel])
+    blame = f"{group.blame} {group.culprit}" if group.culprit else group.blame
+    return f"{group.size:,} x {group.symptom}; {where}; blame: {blame}"
+
+
+def repro_command(run: object, result: Result, summary: Summary) -> str:
+    arch = ["--arch", result.arch] if len(summary.archs) > 1 else []
+    kernel = ["--kernel", result.kernel] if len(summary.kernels) > 1 else []
+    return shlex.join(["farm", "repro", str(run), result.case_id, *arch, *kernel])
+
+
+def blame_text(result: Result) -> str:
+    return f"{result.blame}{', intermittent' * result.intermittent}: {result.blame_reason}" if result.blame else ""
+
+
+QUALIFICATION_HEADER = ("device", "arch", "verdict", "cases", "failed", "launches checked", "speed against peers")
+
+
+def qualification_rows(summary: Summary) -> list[tuple[object, ...]]:
+    """Those that need attention first."""
+    return [
+        (
+            *(one.device, one.arch, one.verdict, one.cases_run, one.cases_failed, one.launches_checked),
+            f"{one.relative_speed:.2f}x" if one.relative_speed else "not compared",
+        )
+        for one in sorted(summary.qualification or (), key=lambda one: one.verdict == "good")
+    ]
 
 
 def where_text(result: Result, summary: Summary) -> str:

@@ -1,94 +1,71 @@
 """Which device runs which case next. Events in, decisions out: no clock, no process, no I/O.
 
-Each arch has its own queue, so a slow or missing arch holds up no other. Only the scheduler retries, and
-only a case whose device was lost under it: a failure is a result.
+Each arch has its own queue, so a slow or missing arch holds up no other. Only the scheduler runs anything
+twice: a case whose device was lost, a failure that is being cross-checked, and the passes of a bad device.
 """
 
-from collections import Counter, deque
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
-from farm.model.events import ArchUnavailable, Attempted, CaseAbandoned, DeviceLost, DeviceReady, Event
-from farm.model.plan import Plan, PlannedCase
-
-# A case that takes its whole node down must not be handed to every node in turn.
-MAX_LOSSES_PER_CASE = 3
-
-
-@dataclass(frozen=True)
-class Assign:
-    slot: int
-    planned: PlannedCase
-
-
-@dataclass(frozen=True)
-class ArchDone:
-    arch: str
-
-
-Decision = Assign | ArchDone | CaseAbandoned
-
-
-@dataclass
-class _Queue:
-    waiting: deque[PlannedCase]
-    running: dict[int, PlannedCase] = field(default_factory=dict)
-    idle: list[int] = field(default_factory=list)
-    losses: Counter[str] = field(default_factory=Counter)
+from farm.model.events import (
+    ArchUnavailable,
+    Attempted,
+    DeviceLost,
+    DeviceReady,
+    DevicesSettled,
+    Event,
+    Stopped,
+)
+from farm.model.ledger import Ledger
+from farm.model.plan import Plan
+from farm.model.text import count_of
+from farm.schedule.arch_queue import ArchQueue
+from farm.schedule.decisions import ArchDone, Decision
+from farm.schedule.work import EveryDevice, Shared
 
 
 class Scheduler:
-    def __init__(self, plan: Plan) -> None:
-        self._queues: dict[str, _Queue] = {}
+    def __init__(self, plan: Plan, history: Iterable[Event] = ()) -> None:
+        """With the `history` of an earlier sitting, it plans only what is missing."""
+        self._plan = plan
+        self._ledger = Ledger(plan)
+        for event in history:
+            self._ledger.take(event)
         self._arch_of_slot: dict[int, str] = {}
+        self._queues: dict[str, ArchQueue] = {}
+        self._failures = 0
         for arch in plan.archs:
-            runnable = [planned for planned in arch.cases if plan.kernels_to_run(planned)]
-            # Longest first, so that the run does not end with one device on a big case.
-            runnable.sort(key=lambda planned: planned.case.flops, reverse=True)
-            if runnable:
-                self._queues[arch.arch] = _Queue(deque(runnable))
+            work = (EveryDevice if plan.request.qualify else Shared)(plan, arch, self._ledger)
+            if work.size:
+                self._queues[arch.arch] = ArchQueue(plan, arch, self._ledger, work)
 
     @property
     def is_done(self) -> bool:
         return not self._queues
 
     def waiting_by_arch(self) -> dict[str, int]:
-        return {arch: len(queue.waiting) for arch, queue in self._queues.items()}
+        return {arch: queue.work.size for arch, queue in self._queues.items()}
 
     def handle(self, event: Event) -> list[Decision]:
-        if isinstance(event, ArchUnavailable):
-            return [ArchDone(event.arch)] if self._queues.pop(event.arch, None) else []
-        if not isinstance(event, DeviceReady | Attempted | DeviceLost):
-            return []
+        """Decisions that are events belong in the journal; the scheduler has taken note of them already."""
         if isinstance(event, DeviceReady):
             self._arch_of_slot[event.slot] = event.device.arch
-        arch = self._arch_of_slot.get(event.slot, "")
+        if isinstance(event, DeviceReady | Attempted):
+            arch = self._arch_of_slot.get(event.slot, "")
+        elif isinstance(event, DeviceLost | DevicesSettled | ArchUnavailable):
+            arch = event.arch
+        else:
+            return []
         if (queue := self._queues.get(arch)) is None:
             return []
 
-        decisions: list[Decision] = []
-        had = queue.running.pop(event.slot, None)
-        if event.slot in queue.idle:
-            queue.idle.remove(event.slot)
-        if isinstance(event, DeviceLost):
-            del self._arch_of_slot[event.slot]
-            decisions += self._take_back(had, event, queue) if had else []
-        else:
-            queue.idle.append(event.slot)
-        while queue.idle and queue.waiting:
-            slot = queue.idle.pop()
-            queue.running[slot] = queue.waiting.popleft()
-            decisions.append(Assign(slot, queue.running[slot]))
-        if not queue.waiting and not queue.running:
+        failures_before = queue.failures
+        decisions = [] if isinstance(event, ArchUnavailable) else queue.handle(event)
+        self._failures += queue.failures - failures_before
+        if isinstance(event, ArchUnavailable) or queue.is_done:
             del self._queues[arch]
             decisions.append(ArchDone(arch))
+        if self._queues and 0 < (self._plan.request.max_failures or 0) <= self._failures:
+            self._queues.clear()
+            recorded = [decision for decision in decisions if hasattr(decision, "event")]
+            return [*recorded, Stopped(reason=f"stopped by --max-failures after {count_of(self._failures, 'failure')}")]
         return decisions
-
-    @staticmethod
-    def _take_back(planned: PlannedCase, loss: DeviceLost, queue: _Queue) -> list[Decision]:
-        case_id = planned.case.case_id
-        queue.losses[case_id] += 1
-        if queue.losses[case_id] < MAX_LOSSES_PER_CASE:
-            queue.waiting.appendleft(planned)
-            return []
-        reason = f"{MAX_LOSSES_PER_CASE} devices were lost while they had this case; the last: {loss.reason}"
-        return [CaseAbandoned(arch=loss.arch, case_id=case_id, reason=reason)]

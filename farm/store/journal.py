@@ -4,11 +4,11 @@ Every report is a replay of it. Each line reaches the operating system before th
 submitter loses at most the line that it was writing, and a reader ignores that one.
 """
 
+import fcntl
 import os
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 from pydantic import TypeAdapter, ValidationError
@@ -30,15 +30,34 @@ class JournalError(FarmError):
 
 
 class JournalWriter:
-    def __init__(self, folder: Path, plan: Plan) -> None:
-        self._path = folder / JOURNAL
+    """The one writer of a run folder, for as long as it is open."""
+
+    def __init__(self, folder: Path, flags: int) -> None:
+        self.folder, self._path = folder, folder / JOURNAL
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            # Exclusive, so that of two runs aimed at one folder only one gets it.
-            self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
+            self._fd = os.open(self._path, os.O_RDWR | os.O_APPEND | flags, 0o666)
         except OSError as error:
-            raise InputError(f"cannot start a run in {folder}: {error.strerror}") from error
-        self.append(plan)
+            raise InputError(f"cannot write a run in {folder}: {error.strerror}") from error
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)  # which even SIGKILL releases
+        except BlockingIOError as error:
+            self.close()
+            raise InputError(f"another farm is still writing to {folder}") from error
+
+    @classmethod
+    def create(cls, folder: Path, plan: Plan) -> Self:
+        journal = cls(folder, os.O_CREAT | os.O_EXCL)
+        journal.append(plan)
+        return journal
+
+    @classmethod
+    def reopen(cls, folder: Path) -> Self:
+        """Drops the half-written line that a killed writer may have left."""
+        read_journal(folder)  # first, so that a file that is no journal of ours stays as it is
+        journal = cls(folder, 0)
+        os.ftruncate(journal._fd, sum(map(len, _whole_lines(journal._path))))
+        return journal
 
     def append(self, record: Frozen) -> None:
         line = memoryview(record.model_dump_json(exclude_none=not isinstance(record, Plan)).encode() + b"\n")
@@ -48,16 +67,14 @@ class JournalWriter:
         except OSError as error:
             raise JournalError(f"cannot write {self._path}: {error.strerror}") from error
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+    def sync(self) -> None:
         try:
             os.fsync(self._fd)
-        except OSError as failure:
-            raise JournalError(f"cannot write {self._path}: {failure.strerror}") from failure
-        finally:
-            os.close(self._fd)
+        except OSError as error:
+            raise JournalError(f"cannot write {self._path}: {error.strerror}") from error
+
+    def close(self) -> None:
+        os.close(self._fd)
 
 
 def read_journal(folder: Path) -> tuple[Plan, Iterator[Event]]:

@@ -18,7 +18,7 @@ class Choices:
     def __init__(self, key: str, node: Node, *, ranges: bool = True) -> None:
         self.place = node.place
         items = node.value if isinstance(node.value, list) else [node]
-        self._parts: list[Sequence[object]] = [self._part(key, item, ranges) for item in items]
+        self.parts: list[Sequence[object]] = [self._part(key, item, ranges) for item in items]
 
     @staticmethod
     def _part(key: str, node: Node, ranges: bool) -> Sequence[object]:
@@ -33,10 +33,10 @@ class Choices:
 
     @property
     def count(self) -> int:
-        return sum(map(len, self._parts))
+        return sum(map(len, self.parts))
 
     def __iter__(self) -> Iterator[Any]:
-        return chain.from_iterable(self._parts)
+        return chain.from_iterable(self.parts)
 
 
 class CaseBudget:

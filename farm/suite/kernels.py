@@ -24,6 +24,17 @@ def find_kernels(arguments: Sequence[str], *, runs_here: bool) -> tuple[KernelSp
     return tuple(kernels.values())
 
 
+def refreshed(kernel: KernelSpec) -> KernelSpec:
+    """An earlier run's kernel as its files are now, since they have probably been mended; or, if gone, as it was."""
+    if kernel.folder is None or kernel.module is None:
+        return kernel
+    folder = Path(kernel.folder)
+    path = (
+        folder / f"{kernel.module}.py" if f"{kernel.module}.py" in kernel.files else _source_of(folder, kernel.module)
+    )
+    return _with_sources(kernel, folder, path) if path and path.is_file() else kernel
+
+
 def _find(argument: str, runs_here: bool) -> KernelSpec:
     if argument.lower() in PATHS:
         return KernelSpec(name=argument.lower())
@@ -47,10 +58,14 @@ def _find(argument: str, runs_here: bool) -> KernelSpec:
         if runs_here and importlib.util.find_spec(module.partition(".")[0]) is None:
             raise InputError(f"kernel '{argument}': no module named '{module}'")
         return kernel
+    return _with_sources(kernel, folder, path)
+
+
+def _with_sources(kernel: KernelSpec, folder: Path, path: Path) -> KernelSpec:
     files: dict[str, bytes] = {}
-    for source in (path, *_sources_along(folder, module)):
+    for source in (path, *_sources_along(folder, kernel.module or "")):
         _collect(source, folder, files)
-    _require_name(path, files[path.relative_to(folder).as_posix()], function)
+    _require_name(path, files[path.relative_to(folder).as_posix()], kernel.function or "")
     return kernel.model_copy(update={"folder": str(folder), "files": files})
 
 

@@ -33,16 +33,19 @@ class Include:
     place: Place
 
 
-def read_suite(text: str, file: str, name: str, budget: CaseBudget) -> tuple[Suite, list[Include]]:
-    documents = parse_documents(text, lambda line: Place(file, line + 1))
-    documents = [document for document in documents if document.value != ""]
+def read_document(text: str, file: str, kind: str, keys: Iterable[str], version: int) -> dict[str, Node]:
+    """The top-level keys of a file in one of farm's own formats."""
+    documents = [node for node in parse_documents(text, lambda line: Place(file, line + 1)) if node.value != ""]
     if len(documents) > 1:
-        raise documents[1].place.error("a suite is one YAML document; remove the '---' above this line")
-    nothing = Node("", Place(file, 1))
-    top = _known_keys(documents[0] if documents else nothing, "a suite", _FILE_KEYS)
-    if "format" in top and top["format"].text("format") != str(SUITE_FORMAT):
-        raise top["format"].place.error(f"this farm reads suite format {SUITE_FORMAT}; upgrade it")
+        raise documents[1].place.error(f"a {kind} file is one YAML document; remove the '---' above this line")
+    top = known_keys(documents[0], f"a {kind} file", keys) if documents else {}
+    if "format" in top and top["format"].text("format") != str(version):
+        raise top["format"].place.error(f"this farm reads {kind} format {version}; upgrade it")
+    return top
 
+
+def read_suite(text: str, file: str, name: str, budget: CaseBudget) -> tuple[Suite, list[Include]]:
+    top, nothing = read_document(text, file, "suite", _FILE_KEYS, SUITE_FORMAT), Node("", Place(file, 1))
     defaults = _entry_keys(top.get("defaults", nothing), "defaults")
     sweeps = [_Sweep(node, defaults) for node in top.get("cases", nothing).items()]
     includes = [_include(node) for node in top.get("include", nothing).items()]
@@ -54,7 +57,7 @@ def read_suite(text: str, file: str, name: str, budget: CaseBudget) -> tuple[Sui
     return Suite(name, description, [entry for sweep in sweeps for entry in sweep.entries()]), includes
 
 
-def _known_keys(node: Node, what: str, valid: Iterable[str]) -> dict[str, Node]:
+def known_keys(node: Node, what: str, valid: Iterable[str]) -> dict[str, Node]:
     found: dict[str, Node] = {}
     for spelling, value in node.mapping(what).items():
         key = spelling.lower()
@@ -67,7 +70,7 @@ def _known_keys(node: Node, what: str, valid: Iterable[str]) -> dict[str, Node]:
 
 
 def _entry_keys(node: Node, what: str) -> dict[str, Node]:
-    keys = _known_keys(node, what, _ENTRY_KEYS)
+    keys = known_keys(node, what, _ENTRY_KEYS)
     for one, other in _ALTERNATIVES:
         if keys.keys() & one and keys.keys() & other:
             raise node.place.error(f"give either {min(one)} or {', '.join(sorted(other))}, not both")
@@ -77,24 +80,24 @@ def _entry_keys(node: Node, what: str) -> dict[str, Node]:
     return keys
 
 
-def _arch_filter(keys: dict[str, Node]) -> ArchFilter:
-    def selectors(key: str) -> Iterator[str]:
-        if key in keys and not keys[key].items():
-            raise keys[key].place.error(f"{key} has no value")
-        for item in keys[key].items() if key in keys else ():
-            for word in item.text(key).split(","):
-                try:
-                    yield parse_selector(word)
-                except InputError as error:
-                    raise item.place.error(str(error)) from error
+def read_selectors(keys: dict[str, Node], key: str) -> tuple[str, ...]:
+    if key not in keys:
+        return ()
+    words = [word for item in keys[key].items() for word in item.text(key).split(",")]
+    try:
+        return tuple(map(parse_selector, words or [""]))
+    except InputError as error:
+        raise keys[key].place.error(str(error)) from error
 
-    return ArchFilter(tuple(selectors("arch")), tuple(selectors("except_arch")))
+
+def _arch_filter(keys: dict[str, Node]) -> ArchFilter:
+    return ArchFilter(*(read_selectors(keys, key) for key in _ARCH_KEYS))
 
 
 def _include(node: Node) -> Include:
     if isinstance(node.value, str):
         return Include(node.value, ArchFilter(), node.place)
-    keys = _known_keys(node, "an include", ("suite", *_ARCH_KEYS))
+    keys = known_keys(node, "an include", ("suite", *_ARCH_KEYS))
     if "suite" not in keys:
         raise node.place.error("an include needs 'suite'")
     return Include(keys["suite"].text("suite"), _arch_filter(keys), node.place)

@@ -51,7 +51,7 @@ def expect(problem: Problem, numerics: Numerics, terms: Terms) -> tuple[Tensor, 
     if out.is_integer:
         return expected, torch.zeros_like(expected)
 
-    roundoff = _accumulator_roundoff(problem) if out.name == "f64" else _F32_ROUNDOFF
+    roundoff = _epilogue_roundoff(problem)
     error = gain.abs() * _summation_error(problem, terms)
     error += (4 * roundoff + numerics.roundings * out.unit_roundoff) * magnitude
     if numerics.roundings:
@@ -59,6 +59,22 @@ def expect(problem: Problem, numerics: Numerics, terms: Terms) -> tuple[Tensor, 
     if case.activation == "gelu":
         error = _GELU_MAX_SLOPE * error + 8 * roundoff * value.abs()
     return expected, error + half_ulp(expected.abs() + error, out)
+
+
+def bound_coefficients(problem: Problem) -> dict[str, float]:
+    """The bound's constants, for a script that must stand without farm. It is linear in size and spread."""
+    one, zero = torch.ones((), dtype=torch.float64), torch.zeros((), dtype=torch.float64)
+    return {
+        "per_size": float(_summation_error(problem, Terms(one, zero, None, None, None))),
+        "per_spread": float(_summation_error(problem, Terms(zero, one, None, None, None))),
+        "roundoff": _epilogue_roundoff(problem),
+        "out_roundoff": problem.out.unit_roundoff,
+        "out_tiny": 2.0**problem.out.min_exponent,
+    }
+
+
+def _epilogue_roundoff(problem: Problem) -> float:
+    return _accumulator_roundoff(problem) if problem.out.name == "f64" else _F32_ROUNDOFF
 
 
 def _requantized(problem: Problem, value: Tensor) -> tuple[Tensor, Tensor]:

@@ -27,7 +27,7 @@ def test_exit_codes(verdicts, exit_code):
 
 def test_one_absent_arch_makes_the_run_incomplete():
     case = planned(1)
-    events = [attempted(case), ArchUnavailable(arch="navi4", reason="no such device")]
+    events = [ready(), attempted(case), ArchUnavailable(arch="navi4", reason="no such device")]
     summary = summarise(plan_of(gfx942=[case], navi4=[case]), events)
     assert (summary.exit_code, summary.gaps) == (3, {"navi4": "1 case did not run: no such device"})
 
@@ -38,8 +38,8 @@ def test_a_signal_gives_130():
 
 def test_a_later_pass_never_erases_a_failure():
     case = planned(1)
-    (result,) = summarise(plan_of(gfx942=[case]), [attempted(case, V.MISMATCH), attempted(case)]).results
-    assert (result.verdict, result.blame, result.time_s) == (V.MISMATCH, "unknown", None)
+    (result,) = summarise(plan_of(gfx942=[case]), [ready(), attempted(case, V.MISMATCH), attempted(case)]).results
+    assert (result.verdict, result.blame, result.time_s, result.intermittent) == (V.MISMATCH, "unknown", None, True)
 
 
 def test_speed_comes_from_the_median():

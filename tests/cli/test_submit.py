@@ -50,7 +50,22 @@ def test_smoke_passes_and_leaves_a_whole_run_folder(tmp_path):
 def test_each_fault_costs_exactly_its_own_case(write):
     faults = ["WRONG", "SEGFAULT", "EXIT", "HANG", "RAISE", "DECLINE", "NOISY", "SPAWN"]
     suite = write("s.yaml", suite_of(first=99, last=1, **{name.lower(): getattr(kernels, name) for name in faults}))
-    done = run_farm("submit", "--suite", suite, *BY_M, "--timeout", 5, "--samples", 1, "--rotating", 0, "--out", "run")
+    done = run_farm(
+        "submit",
+        "--suite",
+        suite,
+        *BY_M,
+        "--timeout",
+        4,
+        "--blame-budget",
+        0,
+        "--samples",
+        1,
+        "--rotating",
+        0,
+        "--out",
+        "run",
+    )
     summary = read_summary("run")
     assert done.exit_code == 1
     assert verdicts_by_name(summary) == {

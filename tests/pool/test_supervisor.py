@@ -4,6 +4,7 @@ import pytest
 
 from farm.model.case import Case
 from farm.model.fleet import DeviceRequest
+from farm.model.messages import Task
 from farm.model.settings import Settings
 from farm.pool.supervisor import DeviceUnusable, Supervisor
 from farm.suite.kernels import find_kernels
@@ -21,6 +22,6 @@ def test_a_kernel_that_cannot_be_imported_fails_each_case_with_the_cause(write):
     kernels = find_kernels([write("k.py", "import no_such_package\ndef run(gemm): ...") + ":run"], runs_here=True)
     with closing(Supervisor(DeviceRequest(arch="cpu"), kernels, Settings())) as supervisor:
         supervisor.start()
-        outcomes = [supervisor.run(Case(m=m, n=1, k=1), ["k:run"])[0].outcome for m in (1, 2)]
+        outcomes = [supervisor.run(Task(case=Case(m=m, n=1, k=1)), ["k:run"])[0].outcome for m in (1, 2)]
     assert [outcome.verdict for outcome in outcomes] == ["error", "error"]
     assert "could not be loaded: ModuleNotFoundError: No module named 'no_such_package'" in outcomes[1].reason

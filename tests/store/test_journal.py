@@ -1,5 +1,6 @@
 import json
 import math
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -18,7 +19,7 @@ PLAN = plan_of(gfx942=CASES)
 
 
 def record(folder, events=(), plan=PLAN):
-    with JournalWriter(folder, plan) as journal:
+    with closing(JournalWriter.create(folder, plan)) as journal:
         for event in events:
             journal.append(event)
     return folder / "journal.jsonl"

@@ -8,6 +8,7 @@ from farm.model.case import Case
 from farm.model.events import Attempted, DeviceReady
 from farm.model.fleet import Device
 from farm.model.plan import ArchPlan, Plan, PlannedCase
+from farm.model.request import Request
 from farm.model.settings import KernelSpec, Settings
 
 
@@ -21,12 +22,14 @@ def planned(m, name=None, suites=("nightly",), unsupported=None):
     )
 
 
-def plan_of(simulated=False, **cases_by_arch):
+def plan_of(simulated=False, flags=None, known_bugs=(), **cases_by_arch):
     return Plan(
         run_id="20260102-030405-abcd",
         started_at=datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC),
         simulated=simulated,
         suites=("nightly",),
+        request=Request(suites=["nightly"], **flags or {}),
+        known_bugs=known_bugs,
         kernels=(KernelSpec(name="torch"),),
         settings=Settings(),
         archs=tuple(ArchPlan(arch=arch, cases=tuple(cases)) for arch, cases in cases_by_arch.items()),

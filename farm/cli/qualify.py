@@ -1,0 +1,41 @@
+"""`farm qualify`: is every card right, and as fast as its peers?"""
+
+from typing import Any
+
+import click
+
+from farm.cli.finish import finish
+from farm.cli.options import Duration
+from farm.cli.run_options import run_options
+from farm.model import defaults
+
+
+@click.command()
+@click.option("--node", multiple=True, metavar="HOST", help="Only this node, as `farm nodes` names it. Repeatable.")
+@click.option(
+    "--soak",
+    type=Duration(allow_zero=True),
+    default=0,
+    show_default=False,
+    help="After the suite, keep each device on it for this long, with new inputs and every launch checked.",
+)
+@click.option(
+    "--slower-than",
+    type=click.FloatRange(0, 1e6),
+    metavar="PERCENT",
+    default=defaults.SLOWER_THAN_PERCENT,
+    help="Name a device that takes this much longer than the others of its model.",
+)
+@run_options
+def qualify(pushgateway: str | None, **options: Any) -> None:
+    """Run the same suite on every device, and name each that is wrong or slower than the others of its model.
+
+    The suite is `all` unless one is named. Exits with 1 if a device is named or a case fails.
+    """
+    from farm.model.request import Request
+    from farm.report.console import plain_console
+    from farm.submission import Submission
+
+    request = Request(**options | {"suites": options["suites"] or ("all",)}, qualify=True)
+    submission = Submission(request, plain_console(stderr=True))
+    finish(submission.folder, pushgateway, submission.run)

@@ -1,0 +1,58 @@
+"""`farm repro`: a failure as a script that needs only torch."""
+
+from pathlib import Path
+
+import click
+
+from farm.cli.options import runs_dir_option
+from farm.model.errors import InputError
+
+
+@click.command()
+@click.argument("run")
+@click.argument("case")
+@click.option("--arch", help="Which arch's result, if the case ran on several.")
+@click.option("--kernel", help="Which kernel's result, if the case ran with several.")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The script. [default: repro_CASE_ID.py]")
+@runs_dir_option
+def repro(run: str, case: str, arch: str | None, kernel: str | None, out: Path | None, runs_dir: Path) -> None:
+    """Write a script that shows a case's failure and needs only torch, and print its hipblaslt-bench line.
+
+    RUN is a run folder, a run id or 'latest'. CASE is a case's id, the start of one, or its name.
+    Of several results that match, the first failure is taken.
+    """
+    from farm.analysis.summary import summarise
+    from farm.model.problem import Problem
+    from farm.model.text import one_line
+    from farm.store.journal import read_journal
+    from farm.store.runs import find_run
+
+    plan, events = read_journal(find_run(run, runs_dir))
+    summary = summarise(plan, events)
+    results = [
+        result
+        for result in summary.results_for(case)
+        if result.verdict.has_run and arch in (None, result.arch) and kernel in (None, result.kernel)
+    ]
+    if not results:
+        raise InputError(f"'{case}' did not run" + " with that arch and kernel" * bool(arch or kernel))
+    result = min(results, key=lambda result: (not result.verdict.is_failure, result.reason is None))
+    problem = Problem(plan.case_by_id(result.case_id), result.arch)
+
+    from farm.repro.bench_line import bench_line
+    from farm.repro.script import render_script
+
+    device = next((device for device in summary.devices if device.id == result.device), None)
+    script, path = render_script(plan, problem, result, device), out or Path(f"repro_{result.case_id}.py")
+    try:
+        if out is None and path.exists() and path.read_bytes() != script.encode():
+            raise InputError(f"{path} exists and differs; name the script with --out")
+        path.write_bytes(script.encode())
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    click.echo(f"Wrote {path}: {one_line(result.title)} on {result.arch} with {result.kernel} ({result.verdict})")
+    if result.culprit:
+        click.echo(f"Run it on {result.culprit}: the case passed elsewhere.")
+    if result.validation is not None and "probe" in (result.validation.launch or ""):
+        click.echo("Only the probe's planted inputs showed this failure, and the script uses the case's own.")
+    click.echo(bench_line(problem) or "hipblaslt-bench has no such problem: it lacks uint8, zero points and clamps.")

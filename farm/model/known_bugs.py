@@ -1,0 +1,67 @@
+"""A known bug: a failure that is expected, in given cases and with a given symptom, until a given day."""
+
+from datetime import date
+from fnmatch import fnmatchcase
+
+from pydantic import Field
+
+from farm.model.archs import selects
+from farm.model.attempt import Attempt, Verdict
+from farm.model.base import Frozen
+from farm.model.case import Case
+from farm.model.fleet import Device
+
+
+class FieldMatch(Frozen):
+    """The values of one case field that a bug covers."""
+
+    globs: tuple[str, ...] = ()
+    ranges: tuple[tuple[int, int, int], ...] = ()  # as `range` takes them
+
+    def admits(self, value: object) -> bool:
+        in_range = isinstance(value, int) and any(value in range(*limits) for limits in self.ranges)
+        return in_range or _any_glob(self.globs, str(value))
+
+
+class KnownBug(Frozen):
+    source: str  # file:line
+    link: str
+    summary: str = ""
+    owner: str | None = None
+    expires: date | None = None
+    # Each of these narrows the bug, unless it is empty. Any one of `cases` is enough.
+    cases: tuple[dict[str, FieldMatch], ...] = ()
+    archs: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    versions: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    switches: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    symptoms: tuple[Verdict, ...]
+    says: str = ""  # what the failure's reason or log must contain
+
+    def covers(self, name: str, case: Case, kernel: str, device: Device) -> bool:
+        if (self.archs and not any(selects(selector, device.arch) for selector in self.archs)) or (
+            self.kernels and not _any_glob(self.kernels, kernel)
+        ):
+            return False
+        for wanted, found in ((self.versions, device.versions), (self.switches, device.switches)):
+            if not all(key in found and _any_glob(globs, found[key]) for key, globs in wanted.items()):
+                return False
+        fields = case.listing(name)
+        return any(all(match.admits(fields[key]) for key, match in one.items()) for one in self.cases or [{}])
+
+    def explains(self, attempt: Attempt) -> bool:
+        outcome = attempt.outcome
+        story = f"{outcome.reason or ''}\n{outcome.log or ''}"
+        return outcome.verdict in self.symptoms and self.says.casefold() in story.casefold()
+
+    def has_expired(self, today: date) -> bool:
+        return self.expires is not None and today > self.expires
+
+    def __str__(self) -> str:
+        return " ".join(
+            filter(None, (self.link, self.summary and f"({self.summary})", self.owner and f"[{self.owner}]"))
+        )
+
+
+def _any_glob(globs: tuple[str, ...], text: str) -> bool:
+    return any(text == glob or fnmatchcase(text, glob) for glob in globs)

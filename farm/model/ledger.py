@@ -1,0 +1,71 @@
+"""Every attempt of a run so far, and which of them count.
+
+The scheduler and the summary each keep one, fed from the same events, so they cannot disagree on what is
+still to do, whether live or after a resume.
+"""
+
+from collections import defaultdict
+
+from farm.model.attempt import Attempt, Verdict
+from farm.model.blame import Evidence
+from farm.model.events import Attempted, DeviceBlamed, DeviceReady, Event
+from farm.model.fleet import Device
+from farm.model.known_bugs import KnownBug
+from farm.model.plan import Plan, PlannedCase
+
+
+class Ledger:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._attempts: dict[tuple[str, str, str], list[Attempt]] = defaultdict(list)
+        self.devices: dict[str, Device] = {}
+        self._blames: list[DeviceBlamed] = []
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, DeviceReady):
+            self.devices[event.device.id] = event.device
+        elif isinstance(event, DeviceBlamed):
+            self._blames.append(event)
+        elif isinstance(event, Attempted):
+            for attempt in event.attempts:
+                self._attempts[attempt.arch, attempt.case_id, attempt.kernel].append(attempt)
+
+    def blame_on(self, device: Device) -> DeviceBlamed | None:
+        return next((blamed for blamed in self._blames if blamed.covers(device)), None)
+
+    def attempts(self, arch: str, planned: PlannedCase, kernel: str) -> list[Attempt]:
+        return self._attempts.get((arch, planned.case.case_id, kernel), [])
+
+    def deciding(self, arch: str, planned: PlannedCase, kernel: str) -> Attempt | None:
+        """The attempt that gives the verdict. Nothing erases a failure, and a bad device's pass is no pass."""
+        attempts = self.attempts(arch, planned, kernel)
+        failures = [attempt for attempt in attempts if attempt.outcome.verdict.is_failure]
+        if failures:
+            return next((attempt for attempt in failures if not self.excuse(planned, attempt)), failures[0])
+        trusted = [attempt for attempt in attempts if not self.blame_on(self.devices[attempt.device])]
+        return next((attempt for attempt in trusted if attempt.outcome.verdict.has_run), next(iter(trusted), None))
+
+    def is_red(self, arch: str, planned: PlannedCase, kernel: str) -> bool:
+        attempt = self.deciding(arch, planned, kernel)
+        return attempt is not None and attempt.outcome.verdict.is_failure and not self.excuse(planned, attempt)
+
+    def bugs_covering(self, planned: PlannedCase, attempt: Attempt) -> list[KnownBug]:
+        device = self.devices[attempt.device]
+        return [bug for bug in self._plan.known_bugs if bug.covers(planned.name, planned.case, attempt.kernel, device)]
+
+    def excuse(self, planned: PlannedCase, attempt: Attempt) -> KnownBug | None:
+        today = self._plan.started_at.date()
+        bugs = self.bugs_covering(planned, attempt)
+        return next((bug for bug in bugs if bug.explains(attempt) and not bug.has_expired(today)), None)
+
+    def evidence(self, arch: str, planned: PlannedCase, kernel: str) -> Evidence:
+        """For a failed case. A device already blamed counts only where there is no better witness."""
+        attempts = [
+            (self.devices[attempt.device], attempt.outcome.verdict.is_failure)
+            for attempt in self.attempts(arch, planned, kernel)
+            if attempt.outcome.verdict != Verdict.UNSUPPORTED
+        ]
+        trusted = [(device, failed) for device, failed in attempts if not self.blame_on(device)]
+        fails_everywhere = all(failed for _, failed in attempts) and len({device.id for device, _ in trusted}) == 1
+        has_own_story = any(failed for _, failed in trusted) and not fails_everywhere
+        return Evidence(trusted if has_own_story else sorted(attempts, key=lambda one: bool(self.blame_on(one[0]))))

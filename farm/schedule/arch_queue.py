@@ -1,0 +1,153 @@
+"""One arch's devices and what each does next: a replay that an inquiry wants from it, or else ordinary work.
+
+An *inquiry* follows one failure, a replay at a time, until `model.blame` has nothing more to ask.
+"""
+
+from dataclasses import dataclass
+
+from farm.model.events import Attempted, DeviceBlamed, DeviceLost, DeviceReady, DevicesSettled
+from farm.model.fleet import Device
+from farm.model.ledger import Ledger
+from farm.model.plan import ArchPlan, Plan
+from farm.schedule.decisions import Assign, Decision, Dismiss, Job
+from farm.schedule.work import Work
+
+# A bound on an inquiry whose replays tell nothing: their devices are lost, or the kernel declines.
+_MAX_REPLAYS = 20
+
+
+@dataclass
+class _Inquiry:
+    job: Job
+    replays: int = 0
+    wants: str | None = None  # the id of the device for the next replay
+    is_running: bool = False
+
+
+class ArchQueue:
+    def __init__(self, plan: Plan, arch: ArchPlan, ledger: Ledger, work: Work) -> None:
+        self.work = work
+        self.failures = 0
+        self._arch, self._ledger, self._request = arch.arch, ledger, plan.request
+        self._devices: dict[int, Device] = {}
+        self._running: dict[int, Job] = {}
+        self._idle: list[int] = []
+        self._inquiries: list[_Inquiry] = []
+        self._red: set[tuple[str, str]] = set()
+        self._budget = plan.request.blame_budget
+        # Until then, a device that could be a witness may still be starting.
+        self._is_settled = False
+
+    @property
+    def is_done(self) -> bool:
+        awaits_devices = self.work.needs_every_device and not self._is_settled
+        return self.work.is_exhausted and not (self._running or self._inquiries or awaits_devices)
+
+    def handle(self, event: DeviceReady | Attempted | DeviceLost | DevicesSettled) -> list[Decision]:
+        decisions: list[Decision] = []
+        if isinstance(event, DevicesSettled):
+            self._is_settled = True
+        elif isinstance(event, DeviceReady):
+            self._ledger.take(event)
+            self._devices[event.slot] = event.device
+            self._idle.append(event.slot)
+            decisions += self._dismiss_unwanted([event.slot])
+        elif isinstance(event, Attempted):
+            self._ledger.take(event)
+            self._on_attempted(event)
+        elif event.slot in self._devices:
+            device, job = self._devices[event.slot], self._remove(event.slot)
+            abandoned = job and not job.is_replay and self.work.give_back(job, device, event)
+            decisions += [abandoned] if abandoned else []
+
+        for inquiry in list(self._inquiries):
+            if inquiry in self._inquiries and not inquiry.is_running:
+                decisions += self._advance(inquiry)
+        for slot in list(self._idle):
+            if job := self._replay_for(self._devices[slot]) or self.work.take(self._devices[slot], event.at):
+                self._idle.remove(slot)
+                self._running[slot] = job
+                decisions.append(Assign(slot, job))
+        return decisions
+
+    def _on_attempted(self, event: Attempted) -> None:
+        if (job := self._finish(event.slot)) is None:
+            return  # from a device that was dismissed as it worked
+        self._idle.append(event.slot)
+        for attempt in event.attempts:
+            key = (attempt.case_id, attempt.kernel)
+            is_news = attempt.outcome.verdict.is_failure and key not in self._red
+            if is_news and self._ledger.is_red(self._arch, job.planned, attempt.kernel):
+                self._red.add(key)
+                self.failures += 1
+                if self._budget:
+                    self._budget -= 1
+                    self._inquiries.append(_Inquiry(Job(job.planned, (attempt.kernel,), job.round, is_replay=True)))
+
+    def _finish(self, slot: int) -> Job | None:
+        job = self._running.pop(slot, None)
+        for inquiry in self._inquiries:
+            if inquiry.job is job:
+                inquiry.is_running = False
+        return job
+
+    def _remove(self, slot: int) -> Job | None:
+        del self._devices[slot]
+        if slot in self._idle:
+            self._idle.remove(slot)
+        return self._finish(slot)
+
+    def _advance(self, inquiry: _Inquiry) -> list[Decision]:
+        evidence = self._ledger.evidence(self._arch, inquiry.job.planned, *inquiry.job.kernels)
+        if all(self._ledger.blame_on(evidence.devices[device_id]) for device_id in evidence.failed):
+            self._inquiries.remove(inquiry)
+            self._budget += 1  # one bad card must not use up the budget of the whole arch
+            return []
+        wanted = evidence.next_replay(list(self._devices.values())) if inquiry.replays < _MAX_REPLAYS else None
+        inquiry.wants = wanted.id if wanted else None
+        finding = evidence.finding()
+        is_conclusive = bool(finding.culprits) or len({evidence.devices[id_].host for id_ in evidence.failed}) > 1
+        if wanted or not (self._is_settled or is_conclusive):
+            return []
+        self._inquiries.remove(inquiry)
+        if not finding.culprits:
+            return []
+        culprit = evidence.devices[finding.culprits[0]]
+        blamed = DeviceBlamed(
+            arch=self._arch,
+            host=culprit.host,
+            device=culprit.id if finding.blame == "device" else None,
+            case_id=inquiry.job.planned.case.case_id,
+            reason=finding.reason,
+        )
+        self._ledger.take(blamed)
+        dismissals = self._dismiss_unwanted(list(self._devices))
+        self.work.refill({job.planned.case.case_id for job in self._running.values() if not job.is_replay})
+        # Inquiries that were waiting for those devices need another look.
+        waiting = [other for other in self._inquiries if not other.is_running]
+        return [
+            blamed,
+            *dismissals,
+            *(d for other in waiting if other in self._inquiries for d in self._advance(other)),
+        ]
+
+    def _dismiss_unwanted(self, slots: list[int]) -> list[Decision]:
+        dismissals: list[Decision] = []
+        for slot in slots:
+            device, reason = self._devices[slot], None
+            if self._request.excludes(device):
+                reason = f"{device.id} is excluded by --exclude-device"
+            elif blamed := self._ledger.blame_on(device):
+                reason = f"{blamed.device or blamed.host} is to blame for a failure"
+            if reason:
+                self._remove(slot)
+                dismissals.append(Dismiss(slot, reason))
+        return dismissals
+
+    def _replay_for(self, device: Device) -> Job | None:
+        for inquiry in self._inquiries:
+            if inquiry.wants == device.id and not inquiry.is_running:
+                inquiry.is_running = True
+                inquiry.replays += 1
+                return inquiry.job
+        return None

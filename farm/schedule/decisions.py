@@ -1,0 +1,36 @@
+"""What the scheduler can decide."""
+
+from dataclasses import dataclass
+
+from farm.model.events import CaseAbandoned, DeviceBlamed, Notice, Stopped
+from farm.model.plan import PlannedCase
+
+
+@dataclass(frozen=True)
+class Job:
+    planned: PlannedCase
+    kernels: tuple[str, ...]
+    round: int = 0  # of a soak; each has inputs of its own
+    is_replay: bool = False
+
+
+@dataclass(frozen=True)
+class Assign:
+    slot: int
+    job: Job
+
+
+@dataclass(frozen=True)
+class Dismiss:
+    """The device gets no more work in this run."""
+
+    slot: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class ArchDone:
+    arch: str
+
+
+Decision = Assign | Dismiss | ArchDone | CaseAbandoned | DeviceBlamed | Notice | Stopped

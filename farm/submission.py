@@ -1,0 +1,152 @@
+"""The ways into a run: a new one from suites, a new one from another's failures, and the rest of an old one."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from farm.analysis.summary import summarise
+from farm.model.archs import is_arch, known_members, parse_selector
+from farm.model.errors import InputError
+from farm.model.events import Notice, Resumed
+from farm.model.fleet import Fleet
+from farm.model.plan import Plan
+from farm.model.request import Request
+from farm.model.settings import KernelSpec
+from farm.model.summary import Summary
+from farm.pool.choose import Where
+from farm.pool.protocol import Survey
+from farm.run import open_pool, report, survey_fleet
+from farm.schedule.scheduler import Scheduler
+from farm.store.journal import JournalWriter, read_journal
+from farm.store.runs import new_run_id, require_unused
+from farm.suite.kernels import find_kernels, refreshed
+from farm.suite.known_bugs import load_known_bugs
+from farm.suite.load import load_suites
+from farm.suite.plan import choose_archs, plan_arch, suite_notices
+from farm.suite.tree import ArchFilter, Entry, Suite
+
+OnSummary = Callable[[Summary], None]
+
+
+def _survey(request: Request, selectors: Sequence[str]) -> Survey:
+    return Survey(
+        selectors=tuple(selectors),
+        hosts=request.node,
+        workers=request.workers,
+        wait_for_nodes_s=request.wait_for_nodes,
+        node_timeout_s=request.node_timeout,
+    )
+
+
+class Submission:
+    """A request whose inputs have been read and found good. Making one starts nothing."""
+
+    def __init__(
+        self, request: Request, console: Console, suites: Sequence[Suite] = (), kernels: Sequence[KernelSpec] = ()
+    ) -> None:
+        """`suites` and `kernels`, if given, stand in for those that the request names."""
+        self._console = console
+        self._started_at = datetime.now(UTC)
+        self._run_id = new_run_id(self._started_at)
+        self.folder = request.out or request.runs_dir / self._run_id
+        words = (word for text in request.archs for word in text.split(","))
+        self._selectors = tuple(dict.fromkeys(map(parse_selector, words)))
+        self._where = Where(request.address, request.simulate, self._selectors, request.workers)
+        self._request = request.model_copy(update={"address": self._where.address, "out": None})
+        if request.wait_for_nodes and not (self._where.is_remote and self._selectors):
+            raise InputError("--wait-for-nodes needs a cluster (--address) and the archs to wait for (--arch)")
+        self._kernels = tuple(kernels) or find_kernels(request.kernels, runs_here=not self._where.is_remote)
+        self._known_bugs = load_known_bugs(request.known_bugs)
+        self._suites = suites or load_suites(request.suites)
+        self.notices = suite_notices(self._suites)
+
+    def preview(self) -> Plan:
+        """The plan, for a dry run. Named archs need no device: a family is all its known members."""
+        if self._request.simulate:
+            return self._plan(list(self._where.stand_ins), Fleet(where=""))
+        if self._selectors:
+            members = (known_members(selector) or [selector] for selector in self._selectors)
+            return self._plan(list(dict.fromkeys(chain(*members))), Fleet(where=""))
+        fleet = survey_fleet(self._where)
+        return self._plan(choose_archs((), fleet), fleet)
+
+    def run(self, on_summary: OnSummary = lambda summary: None) -> Summary:
+        """`on_summary` is called before the pool is wound down, which can take seconds."""
+        require_unused(self.folder)
+        with open_pool(self._where, _survey(self._request, self._selectors), self._console) as sitting:
+            fleet = sitting.fleet
+            plan = self._plan(choose_archs(self._selectors or list(self._where.stand_ins), fleet), fleet)
+            with closing(JournalWriter.create(self.folder, plan)) as journal:
+                summary = sitting.carry_out(plan, journal, [Notice(message=message) for message in self.notices])
+            on_summary(summary)
+        return summary
+
+    def _plan(self, archs: Sequence[str], fleet: Fleet) -> Plan:
+        played = {node.arch for node in fleet.nodes if node.simulated}
+        played -= {node.arch for node in fleet.nodes if not node.simulated}
+        played |= set(archs) if self._request.simulate else set()
+        workers = self._request.workers
+        return Plan(
+            run_id=self._run_id,
+            started_at=self._started_at,
+            simulated=not played.isdisjoint(archs),
+            request=self._request,
+            suites=tuple(suite.name for suite in self._suites),
+            kernels=self._kernels,
+            settings=self._request.settings(),
+            known_bugs=self._known_bugs,
+            archs=tuple(
+                plan_arch(self._suites, arch, self._kernels, stand_in=arch in played).model_copy(
+                    update={"devices": fleet.devices_of(arch, workers)}
+                )
+                for arch in archs
+            ),
+        )
+
+
+def failures_again(folder: Path, changes: dict[str, Any], console: Console) -> Submission | Summary:
+    """A new run of an old one's failures, with its flags but for `changes`. With none, the old summary."""
+    plan, events = read_journal(folder)
+    summary = summarise(plan, events)
+    if not (failures := summary.failures):
+        return summary
+    failed = {(result.arch, result.case_id) for result in failures}
+    entries = [
+        Entry(planned.name, planned.case, planned.source, ArchFilter(only=(arch.arch,)))
+        for arch in plan.archs
+        for planned in arch.cases
+        if (arch.arch, planned.case.case_id) in failed
+    ]
+    inherited = {"archs": tuple(dict.fromkeys(result.arch for result in failures)), "qualify": False, "soak": 0}
+    if "address" in changes or changes.get("simulate"):
+        inherited |= {"address": None, "simulate": False}
+    request = Request(**plan.request.model_dump() | inherited | changes)
+    names = {result.kernel for result in failures}
+    kernels = [] if "kernels" in changes else [refreshed(kernel) for kernel in plan.kernels if kernel.name in names]
+    # Under a name of its own, so that its metrics never replace those of the whole suite.
+    return Submission(request, console, [Suite("rerun-failed", entries=entries)], kernels)
+
+
+def resume(folder: Path, changes: dict[str, Any], console: Console, on_summary: OnSummary) -> Summary:
+    """Runs what the journal lacks. It needs no suite or kernel file: the plan has them."""
+    with closing(JournalWriter.reopen(folder)) as journal:
+        plan, events = read_journal(folder)
+        history = list(events)
+        request = Request(**plan.request.model_dump() | changes)
+        plan = plan.model_copy(update={"request": request})
+        archs = [arch for arch in Scheduler(plan, history).waiting_by_arch() if is_arch(arch)]
+        has_ended = bool(history) and history[-1].event == "finished"
+        if not archs or (request.qualify and has_ended and not summarise(plan, history).gaps):
+            if not Scheduler(plan, history).waiting_by_arch() and not has_ended:
+                journal.append(Resumed())
+            on_summary(summary := report(plan, folder))
+            return summary
+        where = Where(request.address, request.simulate, archs, request.workers)
+        with open_pool(where, _survey(request, archs), console) as sitting:
+            on_summary(summary := sitting.carry_out(plan, journal, [Resumed()], history))
+        return summary

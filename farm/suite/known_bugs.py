@@ -1,0 +1,93 @@
+"""Reads known-bug files. docs/known-bugs.md has the format."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import TypeAdapter
+
+from farm.model.attempt import Verdict
+from farm.model.base import first_complaint
+from farm.model.case import Case
+from farm.model.errors import suggest
+from farm.model.known_bugs import FieldMatch, KnownBug
+from farm.model.text import printable
+from farm.model.version import KNOWN_BUGS_FORMAT
+from farm.suite.expand import Choices
+from farm.suite.schema import known_keys, read_document, read_selectors
+from farm.suite.yaml_tree import Node, read_text
+
+BUILTIN, NONE = "builtin", "none"
+_BUG_KEYS = ("link", "summary", "owner", "expires", "case", "arch", "kernel", "versions", "switches", "symptom", "says")
+_CASE_KEYS = ("case_id", "name", *(name for name in Case.model_fields if name != "foreign"))
+_SYMPTOMS = [verdict.value for verdict in Verdict if verdict.is_failure]
+
+
+def load_known_bugs(references: Sequence[str]) -> tuple[KnownBug, ...]:
+    bugs: list[KnownBug] = []
+    for reference in references or (BUILTIN,):
+        if reference == BUILTIN:
+            bugs += _read(files("farm").joinpath("known_bugs.yaml").read_text(), "farm/known_bugs.yaml")
+        elif reference != NONE:
+            bugs += _read(read_text(Path(reference)), printable(reference))
+    return tuple(bugs)
+
+
+def _read(text: str, file: str) -> Iterator[KnownBug]:
+    top = read_document(text, file, "known-bug", ("format", "bugs"), KNOWN_BUGS_FORMAT)
+    return map(_bug, top["bugs"].items() if "bugs" in top else ())
+
+
+def _bug(node: Node) -> KnownBug:
+    keys = known_keys(node, "a known bug", _BUG_KEYS)
+    for key, value in keys.items():
+        if not value.value:  # left blank, it would widen the entry without a word
+            raise value.place.error(f"{key} has no value")
+    for key in ("link", "symptom"):
+        if key not in keys:
+            raise node.place.error(f"a known bug needs a {key}")
+    fields: dict[str, Any] = {key: keys[key].text(key) for key in ("link", "summary", "owner", "says") if key in keys}
+    for key in keys.keys() & {"versions", "switches"}:
+        fields[key] = {name: _texts(name, value) for name, value in keys[key].mapping(key).items()}
+    fields["symptoms"] = [symptom.lower() for symptom in _texts("symptom", keys["symptom"])]
+    for symptom in set(fields["symptoms"]) - set(_SYMPTOMS):
+        raise keys["symptom"].place.error(f"unknown symptom '{symptom}'; {suggest(symptom, _SYMPTOMS)}")
+    return KnownBug(
+        source=str(node.place),
+        expires=_date(keys["expires"]) if "expires" in keys else None,
+        cases=tuple(map(_case_match, keys["case"].items())) if "case" in keys else (),
+        archs=read_selectors(keys, "arch"),
+        kernels=_texts("kernel", keys["kernel"]) if "kernel" in keys else (),
+        **fields,
+    )
+
+
+def _texts(key: str, node: Node) -> tuple[str, ...]:
+    return tuple(item.text(key) for item in node.items())
+
+
+def _date(node: Node) -> date:
+    try:
+        return date.fromisoformat(node.text("expires"))
+    except ValueError as error:
+        raise node.place.error(f"expires must be a date written YYYY-MM-DD, not '{node.value}'") from error
+
+
+def _case_match(node: Node) -> dict[str, FieldMatch]:
+    matches = {}
+    for key, value in known_keys(node, "a bug's case", _CASE_KEYS).items():
+        if key not in Case.model_fields:
+            matches[key] = FieldMatch(globs=_texts(key, value))
+            continue
+        field, parts = Case.model_fields[key], Choices(key, value).parts
+        # Read as the case's own field is, so that BF16 and 1 match bf16 and 1.0.
+        annotation: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
+        try:
+            spelt = [TypeAdapter(annotation).validate_python(part[0]) for part in parts if not isinstance(part, range)]
+        except ValueError as error:
+            raise value.place.error(f"{key}: {first_complaint(error)[1]}") from error
+        ranges = tuple((part.start, part.stop, part.step) for part in parts if isinstance(part, range))
+        matches[key] = FieldMatch(globs=tuple(map(str, spelt)), ranges=ranges)
+    return matches
