@@ -16,9 +16,7 @@ def new_run_id(started_at: datetime) -> str:
 def require_unused(folder: Path) -> None:
     """Refuses early what the journal would refuse only after a cluster had been started."""
     if os.path.lexists(folder / JOURNAL):
-        raise InputError(
-            f"{folder} already holds a run; choose another --out, or finish it with `farm resume`"
-        )
+        raise InputError(f"{folder} already holds a run; choose another --out, or finish it with `farm resume`")
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"cannot start a run in {folder}: {existing} is not a folder that can be written")

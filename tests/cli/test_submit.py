@@ -48,7 +48,7 @@ def test_smoke_passes_and_leaves_a_whole_run_folder(tmp_path):
 
 
 def test_each_fault_costs_exactly_its_own_case(write):
-    faults = ["WRONG", "SEGFAULT", "EXIT", "HANG", "RAISE", "DECLINE", "NOISY", "SPAWN"]
+    faults = ["WRONG", "SEGFAULT", "EXIT", "HANG", "RAISE", "DECLINE", "NOISY", "SPAWN", "KILLED", "POISON"]
     suite = write("s.yaml", suite_of(first=99, last=1, **{name.lower(): getattr(kernels, name) for name in faults}))
     done = run_farm(
         "submit",
@@ -76,27 +76,71 @@ def test_each_fault_costs_exactly_its_own_case(write):
         "hang": "timeout",
         "raise": "error",
         "decline": "unsupported",
+        "killed": "crashed",
+        "poison": "error",
     }
     results = {result["name"]: result for result in summary["results"]}
     assert {result["kernel"] for result in results.values()} == {"kernels:by_m"}
     assert (results["wrong"]["time_s"], results["wrong"]["tflops"]) == (None, None)
+    assert "out of memory" in results["killed"]["reason"]
     assert "killed by SIGSEGV" in results["segfault"]["reason"]
     assert f"about to fault on {results['segfault']['device']}" in results["segfault"]["log"]
     assert results["raise"]["reason"] == r"ValueError: no tile for \x1b[31m\udc80this"
     assert done.survivors() == []
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_signal_loses_no_result_and_leaves_no_process(write, number):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_loses_no_result_leaves_no_process_and_can_be_resumed(write, number):
     suite = write("s.yaml", suite_of(done=99, gated=kernels.WAIT, never=1))
-    started = start_farm("submit", "--suite", suite, *BY_M, "--no-timing", "--out", "run", env={"TEST_GATE": "."})
+    kernel = write("mine.py", KERNELS.read_text())
+    arguments = ["--suite", suite, "--arch", "cpu", "--kernel", "mine.py:by_m", "--no-timing", "--out", "run"]
+    started = start_farm("submit", *arguments, env={"TEST_GATE": "."})
     wait_until(lambda: list(Path().glob("waiting-*")))
+    assert "still writing" in invoke("resume", "run").stderr
     started.process.send_signal(number)
     started.finish()
     wait_until(lambda: not started.survivors(), timeout_s=10)
     shown = invoke("show", "run")
     assert "1 passed, 2 not run" in shown.stdout
-    assert (started.exit_code, shown.exit_code) == ((130, 130) if number == signal.SIGINT else (-number, 3))
+    if number == signal.SIGTERM:
+        assert (started.exit_code, shown.exit_code, read_summary("run")["counts"]["not_run"]) == (130, 130, 2)
+        return
+
+    with Path("run/journal.jsonl").open("a") as journal:
+        journal.write('{"at":"2026-')
+    Path(suite).unlink()
+    Path(kernel).unlink()
+    write("open", "")
+    assert (shown.exit_code, run_farm("resume", "run", env={"TEST_GATE": "."}).exit_code) == (3, 0)
+    assert read_summary("run")["counts"]["passed"] == Path("run/journal.jsonl").read_text().count('"attempted"') == 3
+    assert invoke("resume", "run").exit_code == 0
+
+
+def test_rerun_failed_takes_the_failures_the_old_flags_and_the_mended_kernel(write):
+    source = "def run(gemm): gemm.out.copy_(gemm.lhs @ gemm.rhs + (gemm.case.m == {}))"
+    kernel, suite = write("k.py", source.format(5)), write("s.yaml", suite_of(good=4, bad=5))
+    first = run_farm(
+        "submit", "--suite", suite, "--arch", "cpu", "--kernel", f"{kernel}:run", "--seed", 9, "--no-timing"
+    )
+    assert (first.exit_code, "blame: unknown" in first.stdout, "farm repro farm-runs/" in first.stdout) == (
+        1,
+        True,
+        True,
+    )
+    write("k.py", source.format(-1))
+    assert run_farm("submit", "--rerun-failed", "latest", "--out", "again").exit_code == 0
+    summary = read_summary("again")
+    assert (verdicts_by_name(summary), summary["settings"]["checks"]["seed"]) == ({"bad": "passed"}, 9)
+    assert summary["suites"] == ["rerun-failed"]
+
+
+def test_qualify_names_the_wrong_device_and_the_slow_one(write):
+    arguments = ["--suite", write("s.yaml", "cases: [{m: 1..3, n: 8, k: 8}]"), "--kernel", f"{KERNELS}:by_device"]
+    arguments += ["--arch", "cpu", "--workers", 3, "--rotating", 0, "--samples", 5, "--soak", "0.2s", "--out", "run"]
+    done = run_farm("qualify", *arguments, "--slower-than", 100)
+    devices = read_summary("run")["qualification"]
+    assert (done.exit_code, [device["verdict"] for device in devices]) == (1, ["good", "slow", "wrong"]), done.output
+    assert devices[0]["launches_checked"] > 3 * 4 + 20
 
 
 def test_the_gpu_path_with_one_child_per_card(write):

@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 
+import psutil
 import pytest
 
 from tests.support.clusters import RayCluster, require_no_network
@@ -70,6 +71,48 @@ def test_a_late_node_gets_work_a_dead_ones_case_moves_and_a_dead_head_ends_in_ex
     assert [result["verdict"] for result in summary["results"]] == ["passed", "not_run"]
     assert summary["simulated"]
     assert any("lost a device" in notice for notice in summary["notices"])
+
+
+@pytest.fixture(scope="module")
+def stand_ins():
+    with closing(RayCluster()) as cluster:
+        labels = "--labels=farm/arch=gfx942,farm/stand-in=true,farm/host="
+        cluster.nodes = [
+            cluster.add_node("--num-cpus=0", f"--num-gpus={gpus}", labels + host)
+            for host, gpus in (("well", 1), ("sick", 2))
+        ]
+        yield cluster
+
+
+def submit_to(cluster, suite, kernel, *flags):
+    where = ["--address", "auto", "--arch", "gfx942", "--no-timing"]
+    return start_farm("submit", "--suite", suite, "--kernel", f"{KERNELS}:{kernel}", *where, *flags, env=cluster.env)
+
+
+@pytest.mark.xdist_group("stand-ins")
+def test_a_sick_host_is_blamed_and_takes_no_more_work(stand_ins, write):
+    suite = write("s.yaml", "cases: [{m: 1..150, n: 4, k: 4}]")
+    done = submit_to(stand_ins, suite, "by_device", "--out", "run").finish()
+    results = read_summary("run")["results"]
+    assert {(r["verdict"], r["blame"], r["culprit"], r["device"].split("/")[0]) for r in results} == {
+        ("passed", None, None, "well"),
+        ("mismatch", "host", "sick", "sick"),
+    }, done.output
+
+
+@pytest.mark.xdist_group("stand-ins")
+def test_a_frozen_workers_case_moves_and_two_submits_both_finish(stand_ins, write):
+    gated = write("gated.yaml", f"cases: [{{size: [{WAIT}, 8, 8]}}]")
+    first = submit_to(stand_ins, gated, "by_m", "--workers", 1, "--node-timeout", 8, "--out", "first")
+    (mark,) = wait_until(lambda: list(stand_ins.home.glob("waiting-*")))
+    second = submit_to(stand_ins, write("s.yaml", SUITE), "right", "--out", "second")
+    child = psutil.Process(int(mark.name.partition("-")[2]))
+    child.parent().suspend()
+    child.suspend()
+    (stand_ins.home / "open").touch()
+    assert (first.finish().exit_code, second.finish().exit_code) == (0, 0), first.output + second.output
+    assert "did not answer for 8 s" in first.stdout
+    wait_until(lambda: not any(p.name() == "sleep" for node in stand_ins.nodes for p in node.survivors()), timeout_s=30)
 
 
 def test_a_cluster_that_is_not_there_is_exit_3_with_the_cause(write):

@@ -70,6 +70,20 @@ def test_the_summary_fits_one_screen_however_much_failed():
     assert lines[-1].startswith("FAILED: 500 mismatch, 1 unsupported, 1 not run")
 
 
+def test_failures_are_grouped_by_cause_largest_first_each_with_its_smallest_case():
+    summary = summary_of(
+        V.TIMEOUT, V.CRASHED, V.CRASHED, V.CRASHED, reason="the kernel's process was killed by SIGSEGV"
+    )
+    lines = screen(summary).splitlines()
+    start = lines.index("Failures, by likely cause") + 1
+    assert lines[start : start + 4] == [
+        "  3 x crashed: was killed by SIGSEGV; f32 NN on gfx942; blame: unknown",
+        "    smallest: case-2: f32 NN 2x10x50: the kernel's process was killed by SIGSEGV",
+        f"    farm repro out {summary.results[1].case_id}",
+        "  1 x timeout; f32 NN on gfx942; blame: unknown",
+    ]
+
+
 def test_metrics_count_every_verdict_and_cap_the_cases_failures_first(monkeypatch):
     monkeypatch.setattr(metrics, "MAX_CASES_WITH_SERIES", 2)
     summary = summary_of(V.CRASHED, V.PASSED, V.PASSED, V.PASSED)

@@ -1,65 +1,237 @@
+"""The scheduler against a make-believe fleet, judged by the summary of the events that it led to."""
+
+import random
 from collections import Counter
+from datetime import timedelta
 from itertools import count
 
-from hypothesis import given
+import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from farm.model.attempt import Verdict
-from farm.model.events import ArchUnavailable, CaseAbandoned, DeviceLost
-from farm.schedule.scheduler import ArchDone, Assign, Scheduler
+from farm.analysis.summary import summarise
+from farm.model.attempt import Timing, Verdict
+from farm.model.events import ArchUnavailable, CaseAbandoned, DeviceLost, DevicesSettled, Finished, Resumed, Stopped
+from farm.schedule.decisions import ArchDone, Assign, Dismiss, Job
+from farm.schedule.scheduler import Scheduler
 from tests.support.records import attempted, plan_of, planned, ready
 
+TWO_NODES = ["a/0", "a/1", "b/0", "b/1"]
 
-def lost(slot, arch="gfx942"):
-    return DeviceLost(slot=slot, arch=arch, where="host", reason="its node died")
+
+def lost(slot):
+    return DeviceLost(slot=slot, arch="gfx942", where="host", reason="its node died")
+
+
+class World:
+    """`fails(device, m)` says whether an attempt fails. Each event takes a second."""
+
+    def __init__(self, cases, devices, fails=lambda device, m: False, seed=0, time_s=lambda device: 1.0, **flags):
+        self.plan = plan_of(flags=flags, gfx942=[planned(m) for m in range(1, cases + 1)])
+        arch = self.plan.archs[0].model_copy(update={"devices": len(devices)})
+        self.plan = self.plan.model_copy(update={"archs": (arch,)})
+        self.devices, self.fails, self.time_s, self.random = devices, fails, time_s, random.Random(seed)
+        self.journal, self.slots = [], count()
+        self.restart()
+
+    def restart(self):
+        """As after SIGKILL and `farm resume`."""
+        self.scheduler = Scheduler(self.plan, self.journal)
+        self.journal += [Resumed()] if self.journal else []
+        self.live, self.running, self.starting, self.is_settled = {}, {}, list(self.devices), False
+
+    def tell(self, event):
+        event = event.model_copy(update={"at": self.plan.started_at + timedelta(seconds=len(self.journal))})
+        self.journal.append(event)
+        for decision in self.scheduler.handle(event):
+            if isinstance(decision, Assign):
+                assert decision.slot in self.live
+                assert decision.slot not in self.running
+                self.running[decision.slot] = decision.job
+            elif isinstance(decision, Dismiss):
+                del self.live[decision.slot]
+                self.running.pop(decision.slot, None)
+            elif not isinstance(decision, ArchDone):
+                self.journal.append(decision)
+
+    def step(self):
+        if self.starting and (not self.running or self.random.random() < 0.3):
+            slot, name = next(self.slots), self.starting.pop(self.random.randrange(len(self.starting)))
+            self.live[slot] = name
+            event = ready(slot)
+            device = event.device.model_copy(update={"id": name, "host": name[0]})
+            self.tell(event.model_copy(update={"device": device}))
+        elif not self.starting and not self.is_settled:
+            self.is_settled = True
+            self.tell(DevicesSettled(arch="gfx942"))
+        elif self.running:
+            slot = self.random.choice(sorted(self.running))
+            job, device = self.running.pop(slot), self.live[slot]
+            event = attempted(
+                job.planned, Verdict.MISMATCH if self.fails(device, job.planned.case.m) else Verdict.PASSED, slot
+            )
+            (attempt,) = event.attempts
+            timing = attempt.outcome.timing and Timing(
+                samples_s=[self.time_s(device)], launches_per_sample=1, rotating_bytes=0
+            )
+            update = {"device": device, "round": job.round, "is_replay": job.is_replay}
+            update["outcome"] = attempt.outcome.model_copy(update={"timing": timing})
+            self.tell(event.model_copy(update={"attempts": (attempt.model_copy(update=update),)}))
+        else:
+            assert not self.live, "the scheduler is stuck, with devices idle"
+            self.tell(ArchUnavailable(arch="gfx942", reason="no device is left"))
+
+    def lose_one(self, comes_back):
+        slot = self.random.choice(sorted(self.live))
+        self.starting += [self.live[slot]] * comes_back
+        del self.live[slot]
+        self.running.pop(slot, None)
+        self.tell(lost(slot))
+
+    def run(self):
+        while not self.scheduler.is_done:
+            self.step()
+        return summarise(self.plan, [*self.journal, Finished()])
+
+    @property
+    def attempts(self):
+        return [attempt for event in self.journal for attempt in getattr(event, "attempts", ())]
 
 
 def test_each_arch_has_its_own_queue_longest_first():
     small, large = planned(1), planned(9)
     scheduler = Scheduler(plan_of(gfx942=[small, large, planned(99, unsupported="no")], gfx950=[small]))
-    assert scheduler.handle(ready(0)) == [Assign(0, large)]
-    assert scheduler.handle(ready(1, "gfx950")) == [Assign(1, small)]
+    assert scheduler.handle(ready(0)) == [Assign(0, Job(large, ("torch",)))]
+    assert scheduler.handle(ready(1, "gfx950")) == [Assign(1, Job(small, ("torch",)))]
     assert scheduler.handle(attempted(small, slot=1, arch="gfx950")) == [ArchDone("gfx950")]
-    assert scheduler.handle(attempted(large, Verdict.CRASHED)) == [Assign(0, small)]
     assert not scheduler.is_done
     assert scheduler.handle(ArchUnavailable(arch="gfx942", reason="gone")) == [ArchDone("gfx942")]
     assert scheduler.is_done
 
 
 def test_a_lost_devices_case_goes_to_an_idle_one_but_not_for_ever():
-    case = planned(1)
-    scheduler = Scheduler(plan_of(gfx942=[case]))
-    assert [scheduler.handle(ready(slot)) for slot in range(2)] == [[Assign(0, case)], []]
-    assert scheduler.handle(lost(0)) == [Assign(1, case)]
-    assert scheduler.handle(lost(1)) == []
-    assert scheduler.handle(ready(2)) == [Assign(2, case)]
-    assert [type(decision) for decision in scheduler.handle(lost(2))] == [CaseAbandoned, ArchDone]
+    scheduler = Scheduler(plan_of(gfx942=[planned(1)]))
+    events = [ready(0), ready(1), lost(0), lost(1), ready(2), lost(2)]
+    assert [list(map(type, scheduler.handle(event))) for event in events] == [
+        *([Assign], [], [Assign], [], [Assign]),
+        [CaseAbandoned, ArchDone],
+    ]
 
 
-@given(st.integers(1, 25), st.randoms(use_true_random=False))
-def test_whatever_devices_do_every_case_ends_exactly_once(case_count, random):
-    cases = [planned(m) for m in range(case_count)]
-    scheduler = Scheduler(plan_of(gfx942=cases))
-    slots, live, running, ended = count(), [], {}, Counter()
-    while not scheduler.is_done:
-        action = random.choice(["finish", "finish", "lose", "join"])
-        if action == "lose" and live:
-            slot = live.pop(random.randrange(len(live)))
-            running.pop(slot, None)
-            event = lost(slot)
-        elif running and (action == "finish" or len(live) > 3):
-            slot = random.choice(sorted(running))
-            ended[running[slot].case.case_id] += 1
-            event = attempted(running.pop(slot), slot=slot)
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("devices", "fails", "blame", "culprit"),
+    [
+        (TWO_NODES, lambda device, m: m == 30, "software", None),
+        (["a/0", "a/1"], lambda device, m: m == 30, "software", None),
+        (["a/0"], lambda device, m: m == 30, "unknown", None),
+        (TWO_NODES, lambda device, m: device == "a/1" and m < 25, "device", "a/1"),
+        (["a/0", "b/0"], lambda device, m: device == "b/0", "device", "b/0"),
+        (TWO_NODES, lambda device, m: device.startswith("b"), "host", "b"),
+    ],
+)
+def test_blame(devices, fails, blame, culprit, seed):
+    summary = World(60, devices, fails, seed).run()
+    assert summary.exit_code == 1
+    assert {(result.blame, result.culprit, result.intermittent) for result in summary.failures} == {
+        (blame, culprit, False)
+    }
+    assert not summary.counts[Verdict.NOT_RUN]
+    assert not any(
+        culprit and result.device.startswith(culprit) for result in summary.results if result.verdict == "passed"
+    )
+    assert len(summary.failure_groups) == 1
+
+
+def test_a_software_failure_costs_three_replays_and_only_within_the_budget():
+    world = World(10, TWO_NODES, lambda device, m: True, blame_budget=2)
+    blames = Counter(result.blame for result in world.run().results)
+    assert blames == {"software": 2, "unknown": 8}
+    assert 4 <= sum(attempt.is_replay for attempt in world.attempts) <= 6
+
+
+def test_a_failure_that_does_not_come_back_stays_red_and_blames_nobody():
+    failures = iter([True])
+    (result,) = World(1, TWO_NODES, lambda device, m: next(failures, False)).run().results
+    assert (result.verdict, result.intermittent, result.blame) == ("mismatch", True, "unknown")
+    assert sum(counts.failed for counts in result.attempts.values()) == 1
+
+
+@pytest.mark.parametrize("rate", [0.15, 0.3, 0.5])
+def test_a_flaky_kernel_seldom_gets_a_card_blamed(rate):
+    chance = random.Random(1)
+    failures = [
+        result
+        for seed in range(60)
+        for result in World(12, TWO_NODES, lambda device, m: chance.random() < rate, seed).run().failures
+    ]
+    assert sum(result.blame_reason.startswith("failed") for result in failures) < 0.02 * len(failures)
+
+
+def test_max_failures_stops_the_run():
+    world = World(100, TWO_NODES, lambda device, m: True, max_failures=3)
+    summary = world.run()
+    assert (summary.exit_code, len(summary.failures), summary.counts[Verdict.NOT_RUN]) == (1, 3, 97)
+    assert isinstance(world.journal[-1], Stopped)
+
+
+def test_excluded_devices_get_nothing():
+    world = World(20, TWO_NODES, exclude_device=["a/1", "b", "typo"])
+    summary = world.run()
+    assert (summary.exit_code, {attempt.device for attempt in world.attempts}) == (0, {"a/0"})
+    assert summary.notices == ("--exclude-device typo matched no device of this run",)
+    assert World(2, TWO_NODES, exclude_device=["*"]).run().exit_code == 3
+
+
+def test_qualify_names_the_wrong_and_the_slow_but_not_for_the_softwares_faults():
+    world = World(
+        8,
+        [*TWO_NODES, "c/0"],
+        lambda device, m: m == 7 or (device, m) == ("a/1", 3),
+        time_s=lambda device: {"b/0": 1.5, "b/1": 1.1}.get(device, 1.0),
+        qualify=True,
+    )
+    verdicts = {one.device: one.verdict for one in world.run().qualification}
+    assert verdicts == {"a/0": "good", "a/1": "wrong", "b/0": "slow", "b/1": "good", "c/0": "good"}
+
+
+def test_a_soak_goes_on_in_rounds_and_a_missing_device_is_a_gap():
+    world = World(3, ["a/0", "a/1"], qualify=True, soak=30)
+    assert world.run().exit_code == 0
+    assert {(attempt.device, attempt.round) for attempt in world.attempts} >= {("a/0", 2), ("a/1", 2)}
+    world = World(3, ["a/0", "a/1"], qualify=True)
+    world.starting.pop()
+    assert world.run().gaps == {"gfx942": "only 1 of 2 devices ran the whole suite"}
+
+
+@settings(max_examples=200)
+@given(
+    st.integers(1, 30), st.integers(0, 2**32), st.sampled_from([None, *TWO_NODES, "a"]), st.sampled_from([0, 0.05, 0.2])
+)
+def test_under_any_faults_every_case_is_accounted_for_exactly_once(cases, seed, bad, turmoil):
+    def fails(device, m):
+        return m % 11 == 0 or (bad is not None and device.startswith(bad) and m % 3 == 0)
+
+    world = World(cases, TWO_NODES, fails, seed)
+    while not world.scheduler.is_done:
+        chance = world.random.random()
+        if chance < turmoil / 4:
+            world.restart()
+        elif chance < turmoil and world.live:
+            world.lose_one(comes_back=world.random.random() < 0.8)
         else:
-            live.append(next(slots))
-            event = ready(live[-1])
-        for decision in scheduler.handle(event):
-            if isinstance(decision, Assign):
-                assert decision.slot in live
-                assert decision.slot not in running
-                running[decision.slot] = decision.planned
-            elif isinstance(decision, CaseAbandoned):
-                ended[decision.case_id] += 1
-    assert not running
-    assert ended == Counter(case.case.case_id for case in cases)
+            world.step()
+    summary = summarise(world.plan, world.journal)
+
+    assert [result.case["m"] for result in summary.results] == list(range(1, cases + 1))
+    blames = [event for event in world.journal if event.event == "device_blamed"]
+    retired = {device.id for device in summary.devices if any(blame.covers(device) for blame in blames)}
+    counted = Counter(one.case_id for one in world.attempts if not one.is_replay and one.device not in retired)
+    gave_up = any(isinstance(event, CaseAbandoned | ArchUnavailable) for event in world.journal)
+    for result in summary.results:
+        failed = any(one.case_id == result.case_id and one.outcome.verdict.is_failure for one in world.attempts)
+        assert result.verdict.is_failure == failed
+        assert counted[result.case_id] <= 1
+        assert failed or counted[result.case_id] == (result.verdict == "passed")
+        assert result.verdict != "not_run" or gave_up
+    assert all(device.startswith(bad) for device in retired)

@@ -1,0 +1,98 @@
+import runpy
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+import torch
+
+from farm.device.inputs import fill_inputs, seed_of
+from farm.device.views import gemm_of
+from farm.model.attempt import Verdict
+from farm.model.case import Case
+from farm.model.problem import Problem
+from farm.repro.bench_line import bench_line
+from farm.repro.calls import torch_calls
+from farm.store.journal import JournalWriter
+from farm.suite.kernels import find_kernels
+from farm.validate.operands import Operands
+from tests.support.commands import invoke
+from tests.support.records import attempted, plan_of, planned, ready
+
+NAME = '"""\nraise SystemExit(7) # $calls'
+
+
+def script_for(folder, case, kernel=()):
+    entry = planned(1, NAME).model_copy(update={"case": case})
+    kernels = find_kernels(kernel, runs_here=True)
+    event = attempted(entry, Verdict.MISMATCH, arch="cpu", reason=NAME)
+    event = event.model_copy(update={"attempts": (event.attempts[0].model_copy(update={"kernel": kernels[0].name}),)})
+    with closing(JournalWriter.create(folder, plan_of(cpu=[entry]).model_copy(update={"kernels": kernels}))) as journal:
+        journal.append(ready(arch="cpu"))
+        journal.append(event)
+    done = invoke("repro", folder, case.case_id[:6], "--out", folder / "repro.py")
+    assert done.exit_code == 0, done.output
+    return str(folder / "repro.py")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"dtype": "f64", "k": 0, "beta": 2},
+        {"dtype": "f16", "trans": "NT", "pad": 3, "batch": 2, "init": "trig", "alpha": 0.3, "beta": 1, "bias": True},
+        {"dtype": "bf16", "trans": "TT", "activation": "gelu", "bias": True, "init": "positive"},
+        {"dtype": "fp8", "trans": "TN", "scale": "row", "alpha": 2, "batch": 2},
+        {"dtype": "fp8", "b_dtype": "f16", "out_dtype": "fp8", "scale": "tensor", "init": "int"},
+        {"dtype": "int8", "bias": True, "beta": 1},
+        {"dtype": "uint8", "out_dtype": "uint8", "a_zero": 9, "d_zero": 99, "scale": "row", "bias": True, "pad": 8},
+    ],
+    ids=str,
+)
+def test_a_script_has_farms_inputs_passes_a_right_kernel_and_fails_a_wrong_one(tmp_path, fields):
+    case = Case.padded(**{"m": 24, "n": 20, "k": 40} | fields)
+    script = runpy.run_path(script_for(tmp_path, case))
+    operands = Operands.allocate(Problem(case, "cpu"), torch.device("cpu"))
+    fill_inputs(operands, seed_of(case, 0))
+    gemm = gemm_of(operands)
+    for name in ("lhs", "rhs", "bias", "lhs_scale", "rhs_scale"):
+        ours, theirs = getattr(gemm, name), script[name]
+        assert (theirs is None) if ours is None else torch.equal(ours.double(), theirs.double()), name
+    assert script["lhs"].stride() == gemm.lhs.stride()
+    assert script["problems"]() is None
+
+    def skips_a_row(lhs, rhs, out, *rest):
+        before = out[..., -1].clone()
+        script["multiply"](lhs, rhs, out, *rest)
+        out[..., -1] = before
+
+    script["problems"].__globals__["multiply"] = skips_a_row
+    assert "elements are wrong" in script["problems"]()
+
+
+def test_a_users_kernel_goes_into_a_script_that_needs_neither_it_nor_farm(write, tmp_path):
+    source = """
+import farm, torch
+@farm.declare(roundings=1)
+def spills(gemm: farm.Gemm):
+    torch.mm(gemm.lhs, gemm.rhs, out=gemm.out)
+    gemm.out.as_strided((2,), (1,), gemm.out.storage_offset() + gemm.out.numel()).zero_()
+"""
+    script = script_for(tmp_path / "run", Case(m=8, n=8, k=8), [write("k.py", source) + ":spills"])
+    (tmp_path / "k.py").unlink()
+    write("run/farm.py", "raise ImportError('farm is not installed here')")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (
+        1,
+        "WRONG in launch 1: 2 elements outside the output were written",
+    )
+
+
+def test_the_gpu_calls_and_the_bench_line():
+    problem = Problem(Case(m=32, n=8, k=16, trans="TN", dtype="fp8", scale="row", bias=True), "gfx942")
+    assert torch_calls(problem, on_gpu=True)[0][-1].startswith("torch.ops.aten._scaled_mm.out(lhs, rhs, ")
+    assert bench_line(problem) == (
+        "hipblaslt-bench -m 32 -n 8 -k 16 --transA T --transB N --batch_count 1 --lda 16 --ldb 16 --ldc 32 --ldd 32 "
+        "--alpha 1.0 --beta 0.0 --a_type f8_fnuz_r --b_type f8_fnuz_r --c_type bf16_r --d_type bf16_r "
+        "--compute_type f32_r --scaleA 2 --scaleB 2 --bias_vector --bias_type bf16_r "
+        "--initialization norm_dist --verify"
+    )
