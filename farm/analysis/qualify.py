@@ -25,8 +25,8 @@ def qualify(plan: Plan, arch: ArchPlan, ledger: Ledger) -> Iterator[Qualificatio
         for one in attempts:
             launches[one.device] += one.outcome.validation.launches if one.outcome.validation is not None else 0
         own_failures.update(_wrong_on_their_own(planned, attempts, ledger))
-        for device_id, speed in _speeds_against_peers(attempts, ledger):
-            speeds[device_id].append(speed)
+        for device_id, ratio in _speeds_against_peers(attempts, ledger):
+            speeds[device_id].append(ratio)
 
     for device in sorted(ledger.devices.values(), key=lambda device: device.id):
         if device.arch != arch.arch or plan.request.excludes(device):

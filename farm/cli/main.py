@@ -1,5 +1,6 @@
 """The `farm` command: its subcommands, and the one place where an error becomes a message and an exit code."""
 
+import io
 import sys
 import traceback
 from typing import Any
@@ -22,6 +23,8 @@ from farm.model.version import VERSION
 
 class _Farm(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell must not end a run
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except FarmError as error:

@@ -31,16 +31,23 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     except WrongDevice as error:
         return reply(Refused(reason=str(error)))
     executor = Executor(device, hello.settings, hello.kernel.name)
+    scratch_folder, failure = Path(hello.scratch_folder), None
+    try:
+        # Before the first GEMM, at which PyTorch caches part of the choice.
+        select_path(hello.kernel.name, on_gpu=executor.on_gpu, scratch_folder=scratch_folder)
+    except RuntimeError as error:
+        failure = failure_from(error, "the path could not be selected: ")
     if not executor.is_healthy():
         return reply(Refused(reason=f"{device.id} cannot multiply two small matrices"))
     os.environ["FARM_DEVICE_ID"] = device.id
     reply(Ready(device=device))
 
     try:
-        select_path(hello.kernel.name, on_gpu=executor.on_gpu, scratch_folder=Path(hello.scratch_folder))
-        bind = load_kernel(hello.kernel, on_gpu=executor.on_gpu, scratch_folder=Path(hello.scratch_folder))
+        bind = load_kernel(hello.kernel, on_gpu=executor.on_gpu, scratch_folder=scratch_folder)
     except Exception as error:
-        return reply(Loaded(failure=failure_from(error, "the kernel could not be loaded: ")))
+        failure = failure_from(error, "the kernel could not be loaded: ")
+    if failure:
+        return reply(Loaded(failure=failure))
     reply(Loaded())
 
     for line in requests:

@@ -12,7 +12,6 @@ _RECOVERY_WARNING = "Will attempt to recover"
 
 
 def select_path(kernel: str, *, on_gpu: bool, scratch_folder: Path) -> None:
-    """Once per process: PyTorch caches part of the choice at its first GEMM with a bias."""
     if kernel in ("onednn", "native"):
         torch._C._set_mkldnn_enabled(kernel == "onednn")
     if not on_gpu or kernel not in PATHS:

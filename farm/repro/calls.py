@@ -18,7 +18,7 @@ from farm.validate.operands import Operands
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, named: dict[str, Tensor]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.lines: list[str] = []
         self._names = {id(tensor): name for name, tensor in named.items()}
         self._alive = list(named.values())  # or their ids would be used again

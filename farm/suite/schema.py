@@ -91,7 +91,7 @@ def read_selectors(keys: dict[str, Node], key: str) -> tuple[str, ...]:
 
 
 def _arch_filter(keys: dict[str, Node]) -> ArchFilter:
-    return ArchFilter(*(read_selectors(keys, key) for key in _ARCH_KEYS))
+    return ArchFilter(read_selectors(keys, "arch"), read_selectors(keys, "except_arch"))
 
 
 def _include(node: Node) -> Include:

@@ -5,6 +5,7 @@ and `no` as false, and could not start from anchors that a missing include would
 scalar stays text here, and the schema that reads it decides what it means.
 """
 
+import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from farm.model.text import size_text
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_NESTING = 32
+_UNSEEN_CAUSES = {"\t": "indent with spaces, not tabs", "\xa0": "replace the no-break space with a plain one"}
 
 
 class Place(NamedTuple):
@@ -60,7 +62,7 @@ def read_text(path: Path) -> str:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise InputError(f"{path}: larger than the limit of {size_text(MAX_FILE_BYTES)}")
-        return data.decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -88,7 +90,10 @@ def parse_documents(
         cause = f"not valid YAML: {error.problem}"
         if error.context and error.context_mark:
             cause += f" ({error.context} from line {place_of_line(error.context_mark.line).line})"
-        raise place_of_line(mark.line if mark else 0).error(cause) from error
+        line = mark.line if mark else 0
+        nearby = "\n".join(text.split("\n")[max(0, line - 1) : line + 1])
+        cause += "".join(f"; {advice}" for sign, advice in _UNSEEN_CAUSES.items() if sign in nearby)
+        raise place_of_line(line).error(cause) from error
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position)
         raise place_of_line(line).error(f"not valid YAML: {error.reason}") from error

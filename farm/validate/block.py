@@ -37,6 +37,12 @@ def screen_elements(device: torch.device) -> int:
     return 2**18 if device.type == "cpu" else 2**25
 
 
+def screen_tiles(matrices: Tensor) -> Iterator[tuple[slice, ...]]:
+    batch, columns, rows = matrices.shape
+    size = screen_elements(matrices.device)
+    return tiles((batch, columns, rows), size, size)
+
+
 def judged_tiles(shape: tuple[int, int, int], device: torch.device) -> Iterator[tuple[slice, ...]]:
     """Tiles small enough for the dozen float64 temporaries that judging one takes."""
     side = 256 if device.type == "cpu" else 2048

@@ -16,7 +16,7 @@ from farm.model.gemm import Numerics
 from farm.model.settings import CheckSettings
 from farm.model.validation import Check, ValidationReport
 from farm.validate.arena import Arena
-from farm.validate.block import Block, block_at
+from farm.validate.block import Block, block_at, screen_tiles
 from farm.validate.diagnose import Diagnosis
 from farm.validate.full_reference import is_cheap, output_tiles, reference_blocks, reference_tile
 from farm.validate.guards import Guards, has_sentinel_or_overflow, reset_output, sentinel_byte
@@ -189,14 +189,15 @@ class Checker:
         """Where two launches differ, either may be the wrong one, or neither."""
         first = self._first_output
         assert first
-        same = same_bits(first.matrices, output.matrices)
+        earlier, later = first.matrices, output.matrices
+        same = all(same_bits(earlier[tile], later[tile]) for tile in screen_tiles(later))
         self._deterministic = same and self._deterministic is not False
         self._record(check, True)
         if same:
             return
         suspects = [(output, launch, Tally(self._problem)), (first, _FIRST_LAUNCH, Tally(self._problem))]
         for tile in output_tiles(self.operands):
-            if not same_bits(first.matrices[tile], output.matrices[tile]):
+            if not same_bits(earlier[tile], later[tile]):
                 reference = reference_tile(self.operands, self._numerics, tile)
                 for buffer, _, tally in suspects:
                     tally.add(block_at(tile, buffer.matrices, *reference))

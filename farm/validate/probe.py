@@ -20,7 +20,7 @@ from torch import Tensor
 from farm.model.dtypes import Format
 from farm.model.gemm import Numerics
 from farm.model.problem import Problem
-from farm.validate.block import Block, block_at, cuts, screen_elements, tiles
+from farm.validate.block import Block, block_at, cuts, screen_elements, screen_tiles
 from farm.validate.full_reference import epilogue_terms, output_tiles
 from farm.validate.operands import Buffer, Operands, bits_of, same_bits, torch_dtype
 from farm.validate.tolerance import Terms, expect, half_ulp
@@ -108,7 +108,7 @@ class Probe:
         case, size = self.operands.problem.case, screen_elements(self.operands.device)
         kinds = 2 ** len(self._unpaired)
         if case.n < 2 * kinds or case.m < kinds or case.beta or case.scale == "row":
-            for tile in tiles((case.batch, case.n, case.m), size, size):
+            for tile in screen_tiles(self.operands.d.matrices):
                 yield tile, self._rounded(tile, numerics)
             return
         # A column of D depends only on its few signs in B, so each kind of column is worked out once.

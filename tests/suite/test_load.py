@@ -83,6 +83,7 @@ def test_a_file_as_windows_saves_it_and_people_type_it(write):
         ("cases:\n  - {m: 1, n: 1, k: 1\nmore: 1", "s.yaml:3: not valid YAML"),
         ("\ninclude: [smoek]\n", "s.yaml:2: no suite or file named 'smoek'; did you mean 'smoke'?"),
         ("include: [s.yaml]\n", "s.yaml:1: include cycle: s.yaml -> s.yaml"),
+        ("cases:\n\t- {size: [1, 1, 1]}\n", "s.yaml:2: not valid YAML: found character that cannot start any token"),
         ("format: 2\n", "s.yaml:1: this farm reads suite format 1"),
         ("", "s.yaml:1: the suite is empty"),
         ("cases: " + "[" * 50 + "]" * 50, "s.yaml:1: nested deeper than"),
