@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -15,13 +17,23 @@ from farm.validate.operands import Buffer, Operands
 _ALIGNMENT_BYTES = 256  # libraries choose their kernels by how the pointers are aligned
 
 
+@cache
+def _cpu_flush_bytes() -> int | None:
+    """Writing this much leaves nothing older in cache. The margin is for a virtual CPU that understates it."""
+    sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    return max((8 * 1024 * int(path.read_text().strip().removesuffix("K")) for path in sizes), default=None)
+
+
 class Rotation:
-    def __init__(self, operands: Operands, rotating_bytes: int, arena: Arena) -> None:
+    def __init__(self, operands: Operands, rotating_bytes: int, launches: int, arena: Arena) -> None:
         self._operands = operands
         buffers = (operands.a, operands.b, operands.d)
         self._sizes = [math.ceil(len(buffer.data) / _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES for buffer in buffers]
         set_bytes = sum(self._sizes)
         self._copies = max(1, math.ceil(rotating_bytes / set_bytes)) if set_bytes else 1
+        if set_bytes and operands.device.type == "cpu" and (flush_bytes := _cpu_flush_bytes()):
+            # Copies that no launch will reach serve only to flush the cache, and a CPU is slow to write them.
+            self._copies = min(self._copies, launches + math.ceil(flush_bytes / set_bytes))
         self.size_bytes = self._copies * set_bytes
         reset_output(operands)
         if self._copies > 1:

@@ -38,7 +38,7 @@ def time_kernel(
     per_block = min(_MAX_LAUNCHES_PER_BLOCK, math.ceil(_BLOCK_S / launch_s))
     affordable = int((settings.budget_s - spent_s) / (per_block * launch_s))
     samples = max(1, min(settings.samples, affordable))
-    rotation = Rotation(operands, settings.rotating_mib * 2**20, arena)
+    rotation = Rotation(operands, settings.rotating_mib * 2**20, samples * per_block, arena)
     gemms = rotation.gemms(samples * per_block)
     blocks = [gemms[start : start + per_block] for start in range(0, len(gemms), per_block)]
     blocks_s = _time_blocks(launch, blocks, clock, settings.budget_s - spent_s)
