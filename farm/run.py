@@ -100,7 +100,9 @@ class Sitting:
     def _obey(self, decision: Decision) -> None:
         match decision:
             case Assign(slot, job):
-                task = Task(case=job.planned.case, round=job.round, is_replay=job.is_replay)
+                task = Task(
+                    case=job.planned.case, round=job.round, is_replay=job.is_replay, in_new_process=job.in_new_process
+                )
                 self._pool.send(Run(slot=slot, task=task, kernels=job.kernels))
             case Dismiss(slot, reason):
                 self._pool.send(Retire(slot=slot, reason=reason))

@@ -115,12 +115,12 @@ def failures_again(folder: Path, changes: dict[str, Any], console: Console) -> S
     summary = summarise(plan, events)
     if not (failures := summary.failures):
         return summary
-    failed = {(result.arch, result.case_id) for result in failures}
+    rounds = {(result.arch, result.case_id): result.round for result in failures}
     entries = [
-        Entry(planned.name, planned.case, planned.source, ArchFilter(only=(arch.arch,)))
+        Entry(planned.name, planned.case, planned.source, ArchFilter(only=(arch.arch,)), soak_round)
         for arch in plan.archs
         for planned in arch.cases
-        if (arch.arch, planned.case.case_id) in failed
+        if (soak_round := rounds.get((arch.arch, planned.case.case_id))) is not None
     ]
     inherited = {"archs": tuple(dict.fromkeys(result.arch for result in failures)), "qualify": False, "soak": 0}
     if "address" in changes or changes.get("simulate"):

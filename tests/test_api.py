@@ -2,6 +2,8 @@ import pytest
 import torch
 
 import farm
+from farm.device.switches import switched_for
+from farm.model.case import Case
 from tests.support import kernels
 from tests.support.commands import invoke, read_summary
 
@@ -34,11 +36,20 @@ def test_check_leaves_the_callers_torch_as_it_was():
     state, seen = torch.random.get_rng_state(), []
 
     def kernel(gemm):
-        seen.append(matmul.allow_bf16_reduced_precision_reduction)
+        seen.append(matmul.allow_bf16_reduced_precision_reduction or matmul.allow_tf32)
         kernels.right(gemm)
 
+    torch.set_float32_matmul_precision("high")
     with torch.autocast("cpu"):
         assert farm.check(kernel, m=8, n=8, k=300)
+    assert (torch.get_float32_matmul_precision(), matmul.allow_tf32) == ("high", True)
+    torch.set_float32_matmul_precision("highest")
+    with switched_for(Case(m=1, n=1, k=1, dtype="tf32")):
+        assert (torch.get_float32_matmul_precision(), matmul.allow_tf32, matmul.fp32_precision) == (
+            "high",
+            True,
+            "tf32",
+        )
     assert (set(seen), matmul.allow_bf16_reduced_precision_reduction) == ({False}, True)
     assert torch.equal(torch.random.get_rng_state(), state)
 

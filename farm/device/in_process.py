@@ -34,9 +34,10 @@ def check(kernel: Kernel | str = TORCH, *, device: str | torch.device | None = N
     if not callable(kernel) and kernel != TORCH:
         raise InputError(f"the kernel must be a function or '{TORCH}', not {kernel!r}")
     case, settings = _read(fields)
-    where = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    if where.type not in ("cpu", "cuda"):
-        raise InputError(f"farm runs on 'cpu' and 'cuda' devices, not '{where.type}'")
+    kinds = ("cuda", "cpu") if torch.cuda.is_available() else ("cpu",)
+    if device is not None and str(device).partition(":")[0] not in kinds:
+        raise InputError(f"there is no device '{device}' here; choose from {', '.join(kinds)}")
+    where = torch.device(device or kinds[0])
     on_gpu = where.type == "cuda"
     arch = arch_at(where)
     if reason := why_unsupported(case, arch, "a function" if callable(kernel) else TORCH):

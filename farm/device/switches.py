@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 
@@ -28,24 +28,29 @@ def set_for_case(case: Case) -> None:
 
 @contextmanager
 def switched_for(case: Case) -> Iterator[None]:
-    """For a process that is not ours."""
-    matmul = torch.backends.cuda.matmul
-    before = {name: getattr(matmul, name) for name in switches_for(case)}
+    """For a process that is not ours, which may have set its precision by either of PyTorch's two interfaces."""
+    matmuls = (torch.backends.cuda.matmul, getattr(torch.backends.mkldnn, "matmul", None))
+    saved = [(matmuls[0], name) for name in _REDUCED_PRECISION]
+    saved += [(matmul, "fp32_precision") for matmul in matmuls if torch.__version__ >= "2.9"]
+    values, overall = [getattr(owner, name) for owner, name in saved], "highest"
+    with suppress(RuntimeError):  # it raises once the newer interface has been used
+        overall = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
     set_for_case(case)
     try:
         yield
     finally:
-        for name, value in before.items():
-            setattr(matmul, name, value)
+        torch.set_float32_matmul_precision(overall)
+        for (owner, name), value in zip(saved, values, strict=True):
+            setattr(owner, name, value)
 
 
-def switches_for(case: Case) -> dict[str, object]:
-    reduced, tf32 = case.accumulate == "reduced", case.dtype == "tf32"
-    switches: dict[str, object] = {name: reduced and name.endswith("reduction") for name in _REDUCED_PRECISION}
-    if torch.__version__ >= "2.9":
-        return switches | {"fp32_precision": "tf32" if tf32 else "ieee"}
-    os.environ["HIPBLASLT_ALLOW_TF32"] = "1"  # without it, ROCm builds ignore allow_tf32
-    return switches | {"allow_tf32": tf32}
+def switches_for(case: Case) -> dict[str, bool]:
+    if torch.__version__ < "2.9":
+        os.environ["HIPBLASLT_ALLOW_TF32"] = "1"  # without it, those ROCm builds ignore allow_tf32
+    reduced = {name: case.accumulate == "reduced" and name.endswith("reduction") for name in _REDUCED_PRECISION}
+    # The older interface sets the newer too. The reverse would make a kernel that reads allow_tf32 raise.
+    return reduced | {"allow_tf32": case.dtype == "tf32"}
 
 
 def read_switches(*, on_gpu: bool) -> dict[str, str]:

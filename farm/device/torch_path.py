@@ -102,7 +102,8 @@ def _with_library_epilogue(gemm: Gemm, on_gpu: bool) -> Bound:
         _activate(g.out, g.activation)
 
     composed = separate_bias or case.activation != "none"
-    return Bound(launch, composed, Numerics(roundings=separate_bias + gelu))
+    rounds_beta = case.k == 0 and case.beta not in (0, 1)  # with no GEMM to launch, PyTorch does so in C's type
+    return Bound(launch, composed, Numerics(roundings=separate_bias + gelu + rounds_beta))
 
 
 def _integer(gemm: Gemm) -> Bound:

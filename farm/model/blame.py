@@ -66,6 +66,10 @@ class Evidence:
         # Those already in use, so that an inquiry does not queue behind eight devices' cases.
         return min([device for device in witnesses if self._tries(device)] or witnesses, key=self._tries)
 
+    def is_on_trial(self, device: Device) -> bool:
+        """Then its replay needs a new process: a kernel's stale state would look just like a bad card."""
+        return device.id in self.failed and self._passes_elsewhere() > 0
+
     def finding(self) -> Finding:
         first, elsewhere = self._first, self._passes_elsewhere()
         if len(self._failed_hosts()) > 1:

@@ -36,7 +36,7 @@ class KnownBug(Frozen):
     versions: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     switches: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     symptoms: tuple[Verdict, ...]
-    says: str = ""  # what the failure's reason or log must contain
+    says: tuple[str, ...] = ()  # each cause of the failure must contain one of these
 
     def covers(self, name: str, case: Case, kernel: str, device: Device) -> bool:
         if (self.archs and not any(selects(selector, device.arch) for selector in self.archs)) or (
@@ -51,8 +51,11 @@ class KnownBug(Frozen):
 
     def explains(self, attempt: Attempt) -> bool:
         outcome = attempt.outcome
-        story = f"{outcome.reason or ''}\n{outcome.log or ''}"
-        return outcome.verdict in self.symptoms and self.says.casefold() in story.casefold()
+        causes = [f"{outcome.reason or ''}\n{outcome.log or ''}"]
+        if outcome.validation is not None:  # a known stray write must not excuse wrong numbers beside it
+            causes = [*outcome.validation.guard_violations, *(outcome.reason or "").split("; ")]
+        is_as_said = all(any(text.casefold() in cause.casefold() for text in self.says or [""]) for cause in causes)
+        return outcome.verdict in self.symptoms and is_as_said
 
     def has_expired(self, today: date) -> bool:
         return self.expires is not None and today > self.expires

@@ -25,6 +25,7 @@ class Task(Frozen):
     case: Case
     round: int = 0
     is_replay: bool = False
+    in_new_process: bool = False
 
 
 class Ready(Frozen):

@@ -19,6 +19,7 @@ class PlannedCase(Frozen):
     source: str  # file:line
     suites: tuple[str, ...]  # every suite that has it, directly or through an include
     unsupported: dict[str, str] = Field(default_factory=dict)  # the reason, by kernel
+    round: int = 0  # when it reruns a failure from that round of a soak
 
 
 class ArchPlan(Frozen):

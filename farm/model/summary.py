@@ -17,6 +17,7 @@ from farm.model.validation import ValidationReport
 from farm.model.version import SUMMARY_FORMAT
 
 Counts = dict[Verdict, int]
+DeviceVerdict = Literal["good", "wrong", "slow", "incomplete", "unclear"]
 
 
 class DeviceCounts(Frozen):
@@ -111,7 +112,7 @@ class Qualification(Frozen):
     device: str
     arch: str
     model: str
-    verdict: Literal["good", "wrong", "slow", "incomplete"]
+    verdict: DeviceVerdict
     cases_run: int
     cases_failed: int  # that did not fail on every device
     launches_checked: int

@@ -66,6 +66,10 @@ class Supervisor:
         return self._device
 
     def run(self, task: Task, kernels: Sequence[str]) -> tuple[Attempt, ...]:
+        for kernel in kernels if task.in_new_process else ():
+            self._load_failures.pop(kernel, None)
+            if child := self._children.pop(kernel, None):
+                child.close()
         # All before the first attempt, so that a device that is gone takes no result with it.
         self._start_children(kernels)
         assert self._device

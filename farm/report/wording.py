@@ -67,7 +67,12 @@ def notes(summary: Summary) -> list[str]:
         if result.verdict == Verdict.PASSED
     )
     remark = f"{count_of(varying, 'case')} differed from launch to launch, within the bound: non-deterministic"
-    return [*summary.notices, *([remark] if varying else [])]
+    idle = [
+        f"{path.kernel} ran nothing on {path.arch}, so this run says nothing about it"
+        for path in summary.paths
+        if not path.covered and not path.fell_back and path.arch not in summary.gaps
+    ]
+    return [*idle, *summary.notices, *([remark] if varying else [])]
 
 
 def relative_speed_text(path: PathCoverage) -> str:

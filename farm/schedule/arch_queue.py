@@ -3,12 +3,12 @@
 An *inquiry* follows one failure, a replay at a time, until `model.blame` has nothing more to ask.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from farm.model.events import Attempted, DeviceBlamed, DeviceLost, DeviceReady, DevicesSettled
 from farm.model.fleet import Device
 from farm.model.ledger import Ledger
-from farm.model.plan import ArchPlan, Plan
+from farm.model.plan import ArchPlan, Plan, PlannedCase
 from farm.schedule.decisions import Assign, Decision, Dismiss, Job
 from farm.schedule.work import Work
 
@@ -37,6 +37,10 @@ class ArchQueue:
         self._budget = plan.request.blame_budget
         # Until then, a device that could be a witness may still be starting.
         self._is_settled = False
+
+    @property
+    def size(self) -> int:
+        return self.work.size + len(self._inquiries)
 
     @property
     def is_done(self) -> bool:
@@ -75,14 +79,25 @@ class ArchQueue:
             return  # from a device that was dismissed as it worked
         self._idle.append(event.slot)
         for attempt in event.attempts:
-            key = (attempt.case_id, attempt.kernel)
-            is_news = attempt.outcome.verdict.is_failure and key not in self._red
-            if is_news and self._ledger.is_red(self._arch, job.planned, attempt.kernel):
-                self._red.add(key)
-                self.failures += 1
-                if self._budget:
-                    self._budget -= 1
-                    self._inquiries.append(_Inquiry(Job(job.planned, (attempt.kernel,), job.round, is_replay=True)))
+            if attempt.outcome.verdict.is_failure:
+                self.failures += self._inquire(job.planned, attempt.kernel)
+
+    def reopen_inquiries(self, arch: ArchPlan, plan: Plan) -> None:
+        """After a resume. Those that had ended end again at once, without a replay."""
+        for planned in arch.cases:
+            for kernel in plan.kernels:
+                self._inquire(planned, kernel.name)
+
+    def _inquire(self, planned: PlannedCase, kernel: str) -> bool:
+        """Returns whether this is a new failure."""
+        key, attempt = (planned.case.case_id, kernel), self._ledger.deciding(self._arch, planned, kernel)
+        if attempt is None or key in self._red or not self._ledger.is_red(self._arch, planned, kernel):
+            return False
+        self._red.add(key)
+        if self._budget:
+            self._budget -= 1
+            self._inquiries.append(_Inquiry(Job(planned, (kernel,), attempt.round, is_replay=True)))
+        return True
 
     def _finish(self, slot: int) -> Job | None:
         job = self._running.pop(slot, None)
@@ -105,6 +120,7 @@ class ArchQueue:
             return []
         wanted = evidence.next_replay(list(self._devices.values())) if inquiry.replays < _MAX_REPLAYS else None
         inquiry.wants = wanted.id if wanted else None
+        inquiry.job = replace(inquiry.job, in_new_process=bool(wanted and evidence.is_on_trial(wanted)))
         finding = evidence.finding()
         is_conclusive = bool(finding.culprits) or len({evidence.devices[id_].host for id_ in evidence.failed}) > 1
         if wanted or not (self._is_settled or is_conclusive):

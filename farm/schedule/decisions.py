@@ -12,6 +12,7 @@ class Job:
     kernels: tuple[str, ...]
     round: int = 0  # of a soak; each has inputs of its own
     is_replay: bool = False
+    in_new_process: bool = False
 
 
 @dataclass(frozen=True)

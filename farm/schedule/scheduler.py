@@ -4,7 +4,7 @@ Each arch has its own queue, so a slow or missing arch holds up no other. Only t
 twice: a case whose device was lost, a failure that is being cross-checked, and the passes of a bad device.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from farm.model.events import (
     ArchUnavailable,
@@ -24,7 +24,7 @@ from farm.schedule.work import EveryDevice, Shared
 
 
 class Scheduler:
-    def __init__(self, plan: Plan, history: Iterable[Event] = ()) -> None:
+    def __init__(self, plan: Plan, history: Sequence[Event] = ()) -> None:
         """With the `history` of an earlier sitting, it plans only what is missing."""
         self._plan = plan
         self._ledger = Ledger(plan)
@@ -35,15 +35,18 @@ class Scheduler:
         self._failures = 0
         for arch in plan.archs:
             work = (EveryDevice if plan.request.qualify else Shared)(plan, arch, self._ledger)
-            if work.size:
-                self._queues[arch.arch] = ArchQueue(plan, arch, self._ledger, work)
+            queue = ArchQueue(plan, arch, self._ledger, work)
+            if history and history[-1].event != "finished":
+                queue.reopen_inquiries(arch, plan)
+            if queue.size:
+                self._queues[arch.arch] = queue
 
     @property
     def is_done(self) -> bool:
         return not self._queues
 
     def waiting_by_arch(self) -> dict[str, int]:
-        return {arch: queue.work.size for arch, queue in self._queues.items()}
+        return {arch: queue.size for arch, queue in self._queues.items()}
 
     def handle(self, event: Event) -> list[Decision]:
         """Decisions that are events belong in the journal; the scheduler has taken note of them already."""

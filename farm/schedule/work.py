@@ -16,7 +16,7 @@ MAX_LOSSES_PER_CASE = 3
 class _Work:
     def __init__(self, plan: Plan, arch: ArchPlan, ledger: Ledger) -> None:
         self._plan, self._arch, self._ledger = plan, arch.arch, ledger
-        jobs = (Job(planned, plan.kernels_to_run(planned)) for planned in arch.cases)
+        jobs = (Job(planned, plan.kernels_to_run(planned), planned.round) for planned in arch.cases)
         # Longest first, so that the run does not end with one device on a big case.
         self._jobs = sorted((job for job in jobs if job.kernels), key=lambda job: -job.planned.case.flops)
         self._losses: Counter[str] = Counter()
@@ -50,7 +50,7 @@ class Shared(_Work):
             case_id = job.planned.case.case_id
             kernels = tuple(name for name in job.kernels if not self._ledger.deciding(self._arch, job.planned, name))
             if kernels and case_id not in running and self._losses[case_id] < MAX_LOSSES_PER_CASE:
-                self._waiting.append(Job(job.planned, kernels))
+                self._waiting.append(Job(job.planned, kernels, job.round))
 
     def take(self, device: Device, now: datetime) -> Job | None:
         return self._waiting.popleft() if self._waiting else None

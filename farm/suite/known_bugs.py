@@ -48,7 +48,7 @@ def _bug(node: Node) -> KnownBug:
     for key in ("link", "symptom"):
         if key not in keys:
             raise node.place.error(f"a known bug needs a {key}")
-    fields: dict[str, Any] = {key: keys[key].text(key) for key in ("link", "summary", "owner", "says") if key in keys}
+    fields: dict[str, Any] = {key: keys[key].text(key) for key in ("link", "summary", "owner") if key in keys}
     for key in keys.keys() & {"versions", "switches"}:
         fields[key] = {name: _texts(name, value) for name, value in keys[key].mapping(key).items()}
     fields["symptoms"] = [symptom.lower() for symptom in _texts("symptom", keys["symptom"])]
@@ -56,6 +56,7 @@ def _bug(node: Node) -> KnownBug:
         raise keys["symptom"].place.error(f"unknown symptom '{symptom}'; {suggest(symptom, _SYMPTOMS)}")
     return KnownBug(
         source=str(node.place),
+        says=_texts("says", keys["says"]) if "says" in keys else (),
         expires=_date(keys["expires"]) if "expires" in keys else None,
         cases=tuple(map(_case_match, keys["case"].items())) if "case" in keys else (),
         archs=read_selectors(keys, "arch"),

@@ -41,6 +41,7 @@ def plan_arch(suites: Sequence[Suite], arch: str, kernels: Sequence[KernelSpec],
             name=entry.name,
             case=entry.case,
             source=entry.source,
+            round=entry.round,
             suites=tuple(membership[case_id]),
             unsupported=_unsupported(entry.case, member, kernels, stand_in),
         )

@@ -38,6 +38,7 @@ class Entry:
     case: Case
     source: str
     archs: ArchFilter = ArchFilter()
+    round: int = 0
 
 
 @dataclass(eq=False)

@@ -50,5 +50,5 @@ def judged_tiles(shape: tuple[int, int, int], device: torch.device) -> Iterator[
 
 
 def block_at(tile: tuple[slice, ...], got: Tensor, expected: Tensor, bound: Tensor) -> Block:
-    batches, columns, rows = (torch.arange(cut.start, cut.stop) for cut in tile)
+    batches, columns, rows = (torch.arange(cut.start, cut.stop, device="cpu") for cut in tile)
     return Block(batches, columns, rows, got[tile].double(), expected, bound)

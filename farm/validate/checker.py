@@ -83,7 +83,10 @@ class Checker:
                 return
 
     def check_last_timed(self, output: Buffer) -> None:
-        if not self._problem.case.beta:  # or else the timed launches have piled up in the output
+        if self._problem.case.beta:  # the timed launches have piled up in the output, so one more must stand in
+            self._launch_the_case()
+            self._compare_with_first("last_timed", self.operands.d, "one after the timed ones")
+        else:
             self._launches += 1
             self._sentinel = sentinel_byte(output.element)
             self._note_violations(self._guards)
@@ -148,7 +151,8 @@ class Checker:
         self._launch_the_case()
         self._record("guards", not has_sentinel_or_overflow(operands.d))
         sample = self._judge("sample", self._sampled_blocks())
-        is_due = mode == "always" or (mode == "auto" and is_cheap(self._problem, operands.device))
+        is_wanted = "probe" not in self._outcomes or is_cheap(self._problem, operands.device)
+        is_due = mode == "always" or (mode == "auto" and is_wanted)
         if self.passed and is_due:
             self._judge("reference", reference_blocks(operands, operands.d, self._numerics))
         if self.passed:

@@ -52,7 +52,7 @@ class Diagnosis:
         self._output, self._before = output, before
         self._shape = (case.batch, case.n, case.m)
         self._affected = [np.zeros(length, dtype=bool) for length in self._shape]
-        self._cells = torch.zeros(min(case.n, _MAP_COLUMNS), min(case.m, _MAP_ROWS), dtype=torch.float64)
+        self._cells = torch.zeros(min(case.n, _MAP_COLUMNS), min(case.m, _MAP_ROWS), dtype=torch.float64, device="cpu")
         self._got, self._expected, self._errors = _Moments(), _Moments(), _Moments()
         self._symptoms = Symptoms()
         self._first: WrongElement | None = None
@@ -116,7 +116,10 @@ class Diagnosis:
         bits = bits_of(self._output.matrices[tile])
         if isinstance(self._before, Buffer):
             return bits == bits_of(self._before.matrices[tile])
-        return bits == torch.full((bits.element_size(),), self._before, dtype=torch.uint8).view(bits.dtype).item()
+        return (
+            bits
+            == torch.full((bits.element_size(),), self._before, dtype=torch.uint8, device="cpu").view(bits.dtype).item()
+        )
 
     def _map(self) -> tuple[str, ...]:
         per_cell = math.prod(self._shape) / self._cells.numel()

@@ -90,7 +90,7 @@ def _is_disturbed(region: Tensor) -> bool:
 def _poison(buffer: Buffer) -> None:
     # Not the sentinel's NaN, so that a result that it spoils is not taken for one never written.
     value = _INTEGER_POISON if buffer.element.is_integer else math.nan
-    bits = int(bits_of(torch.tensor([value]).to(torch_dtype(buffer.element))))
+    bits = int(bits_of(torch.tensor([value], device="cpu").to(torch_dtype(buffer.element))))
     for region in buffer.surroundings:
         if region.numel():
             bits_of(region.view(buffer.flat.dtype)).fill_(bits)

@@ -158,7 +158,7 @@ class Probe:
         """
         lines, period = _PERIODS[name]
         pattern = self._signs(lines, period)
-        partners = (torch.arange(0, period, 2) + _PAIR_DISTANCE) % period
+        partners = (torch.arange(0, period, 2, device="cpu") + _PAIR_DISTANCE) % period
         pattern[:, partners] = pattern[:, ::2] * (-1 if lead else 1)
         unpaired = self._signs(len(side), side.shape[1], len(self._unpaired))
         if self._unpaired:
@@ -166,7 +166,7 @@ class Probe:
             unpaired[:, 2::2, 0] = unpaired[:, :1, 0]
         if lead:
             pattern *= self._unit
-            unpaired *= lead * self._unit * torch.tensor(self._weights, dtype=torch.float32)
+            unpaired *= lead * self._unit * unpaired.new_tensor(self._weights)
         elif side.dtype == torch.uint8 and not zero_point:
             pattern, unpaired = pattern + 2, unpaired + 2
         _tile_with(side, pattern + zero_point)
@@ -184,7 +184,7 @@ class Probe:
         if operands.scale_a and operands.scale_b:
             per_row = problem.case.scale == "row"
             for scale, whole in ((operands.scale_a, 2), (operands.scale_b, 1)):
-                scale.flat.copy_(self._signs(len(scale.flat)) / 2 + 1.5 if per_row else torch.tensor(whole))
+                scale.flat.copy_(self._signs(len(scale.flat)) / 2 + 1.5 if per_row else scale.flat.new_tensor(whole))
             gain *= 4 if per_row else 2
         # Even multiples of the gain, so that results stay odd multiples of it and never become zero.
         size = sign * (4 if problem.is_requantized else 2 * gain)

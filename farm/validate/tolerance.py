@@ -40,11 +40,11 @@ def expect(problem: Problem, numerics: Numerics, terms: Terms) -> tuple[Tensor, 
     case, out = problem.case, problem.out
     gain = case.alpha * (terms.dot.new_ones(()) if terms.scale is None else terms.scale)
     value = gain * terms.dot
-    magnitude = value.abs()
+    product_size, addends = value.abs(), value.new_zeros(())
     for addend in (None if terms.c is None else case.beta * terms.c, terms.bias):
         if addend is not None:
             value = value + addend
-            magnitude = magnitude + addend.abs()
+            addends = addends + addend.abs()
     expected = _activate(value, case.activation, numerics)
     if problem.is_requantized:
         return _requantized(problem, expected)
@@ -53,7 +53,8 @@ def expect(problem: Problem, numerics: Numerics, terms: Terms) -> tuple[Tensor, 
 
     roundoff = _epilogue_roundoff(problem)
     error = gain.abs() * _summation_error(problem, terms)
-    error += (4 * roundoff + numerics.roundings * out.unit_roundoff) * magnitude
+    error += _carrying_roundoff(problem) * addends
+    error += (4 * roundoff + numerics.roundings * out.unit_roundoff) * (product_size + addends)
     if numerics.roundings:
         error += numerics.roundings * out.smallest_step * (1 + gain.abs()) / 2
     if case.activation == "gelu":
@@ -67,10 +68,16 @@ def bound_coefficients(problem: Problem) -> dict[str, float]:
     return {
         "per_size": float(_summation_error(problem, Terms(one, zero, None, None, None))),
         "per_spread": float(_summation_error(problem, Terms(zero, one, None, None, None))),
+        "per_addend": _carrying_roundoff(problem),
         "roundoff": _epilogue_roundoff(problem),
         "out_roundoff": problem.out.unit_roundoff,
         "out_tiny": 2.0**problem.out.min_exponent,
     }
+
+
+def _carrying_roundoff(problem: Problem) -> float:
+    """A matrix-vector routine starts its running total from C and the bias, so k additions round at their size."""
+    return problem.case.k * _accumulator_roundoff(problem) if problem.case.alpha and not problem.a.is_integer else 0.0
 
 
 def _epilogue_roundoff(problem: Problem) -> float:

@@ -4,6 +4,7 @@ from farm.analysis.summary import summarise
 from farm.model.attempt import Verdict as V
 from farm.model.case import Case
 from farm.model.errors import InputError
+from farm.model.validation import ValidationReport
 from farm.schedule.scheduler import Scheduler
 from farm.suite.known_bugs import load_known_bugs
 from tests.support.commands import FIXTURES
@@ -49,6 +50,13 @@ def test_the_reader_is_told_why_an_entry_did_not_apply(write):
     assert "has another symptom" in summary_with(bugs_in(write, "symptom: mismatch"), V.CRASHED).results[0].reason
     (notice,) = summary_with(bugs_in(write, "symptom: mismatch"), V.PASSED).notices
     assert notice.startswith("bugs.yaml:2: known bug https://bugs.example/1 may be fixed")
+
+
+def test_a_second_cause_beside_the_known_one_is_red(write):
+    bugs, stray = bugs_in(write, "symptom: mismatch, says: past the output"), "wrote 8 bytes past the output"
+    report = ValidationReport(passed=False, guard_violations=[stray])
+    attempts = [attempted(CASE, V.MISMATCH, reason=why, validation=report) for why in (stray, f"{stray}; all zero")]
+    assert [summarise(plan_of(known_bugs=bugs, gfx942=[CASE]), [ready(), one]).exit_code for one in attempts] == [0, 1]
 
 
 def test_a_known_failure_is_neither_replayed_nor_counted_against_max_failures(write):

@@ -30,18 +30,19 @@ def test_builtin_suites_pass_with_their_timed_launch_checked(suite):
     for entry in load_suites([suite])[0].entries_for("cpu").values():
         outcome = attempt(None, entry.case, name="torch")
         assert outcome.verdict == "passed", outcome.reason
-        assert ("last_timed" in outcome.validation.checks) == (entry.case.beta == 0)
+        assert "last_timed" in outcome.validation.checks
 
 
-def test_a_kernel_that_stops_working_once_it_is_timed_gets_no_time():
+@pytest.mark.parametrize("beta", [0, 1])
+def test_a_kernel_that_stops_working_once_it_is_timed_gets_no_time(beta):
     launches = []
 
     def kernel(gemm):
         launches.append(1)
         if len(launches) <= 3:
-            right(gemm)
+            gemm.out.addmm_(gemm.lhs, gemm.rhs, beta=gemm.beta)
 
-    outcome = attempt(kernel)
+    outcome = attempt(kernel, CASE.replace(beta=beta))
     assert (outcome.verdict, outcome.timing, outcome.validation.failed_checks) == ("mismatch", None, ("last_timed",))
     assert "never written" in outcome.reason
 
@@ -77,8 +78,8 @@ def test_a_kernel_may_decline_only_the_probes_alpha():
             raise NotImplementedError
         gemm.out.addmm_(gemm.lhs, gemm.rhs, alpha=0.5, beta=0)
 
-    outcome = attempt(kernel, CASE.replace(alpha=0.5))
-    assert (outcome.verdict, "probe" in outcome.validation.checks) == ("passed", False)
+    outcome = attempt(kernel, Case(m=300, n=300, k=300, alpha=0.5))
+    assert (outcome.verdict, outcome.validation.checks[:3]) == ("passed", ("guards", "sample", "reference"))
 
 
 def test_warnings_are_kept_once_each():

@@ -23,5 +23,8 @@ def test_a_kernel_that_cannot_be_imported_fails_each_case_with_the_cause(write):
     with closing(Supervisor(DeviceRequest(arch="cpu"), kernels, Settings())) as supervisor:
         supervisor.start()
         outcomes = [supervisor.run(Task(case=Case(m=m, n=1, k=1)), ["k:run"])[0].outcome for m in (1, 2)]
+        write("no_such_package.py", "")
+        (retried,) = supervisor.run(Task(case=Case(m=1, n=1, k=1), in_new_process=True), ["k:run"])
+    assert retried.outcome.verdict == "mismatch"  # it ran, and did nothing
     assert [outcome.verdict for outcome in outcomes] == ["error", "error"]
     assert "could not be loaded: ModuleNotFoundError: No module named 'no_such_package'" in outcomes[1].reason

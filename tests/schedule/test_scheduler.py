@@ -31,7 +31,7 @@ class World:
         arch = self.plan.archs[0].model_copy(update={"devices": len(devices)})
         self.plan = self.plan.model_copy(update={"archs": (arch,)})
         self.devices, self.fails, self.time_s, self.random = devices, fails, time_s, random.Random(seed)
-        self.journal, self.slots = [], count()
+        self.journal, self.slots, self.dirty = [], count(), set()
         self.restart()
 
     def restart(self):
@@ -67,6 +67,7 @@ class World:
         elif self.running:
             slot = self.random.choice(sorted(self.running))
             job, device = self.running.pop(slot), self.live[slot]
+            self.dirty -= {device} if job.in_new_process else set()
             event = attempted(
                 job.planned, Verdict.MISMATCH if self.fails(device, job.planned.case.m) else Verdict.PASSED, slot
             )
@@ -168,6 +169,23 @@ def test_a_flaky_kernel_seldom_gets_a_card_blamed(rate):
     assert sum(result.blame_reason.startswith("failed") for result in failures) < 0.02 * len(failures)
 
 
+def test_a_resume_finishes_the_inquiry_that_was_cut_short():
+    world = World(40, ["a/0", "a/1"], lambda device, m: device == "a/1" and m < 30)
+    while not any(attempt.outcome.verdict.is_failure for attempt in world.attempts):
+        world.step()
+    world.fails = lambda device, m, failed=world.attempts[-1].case_id: (
+        (device, planned(m).case.case_id) == ("a/1", failed)
+    )
+    world.restart()
+    assert [result.culprit for result in world.run().failures] == ["a/1"]
+
+
+def test_a_kernels_stale_state_does_not_convict_a_device():
+    world = World(40, TWO_NODES, lambda device, m: device in world.dirty)
+    world.dirty.add("a/0")
+    assert {(result.culprit, result.blame) for result in world.run().failures} == {(None, "unknown")}
+
+
 def test_max_failures_stops_the_run():
     world = World(100, TWO_NODES, lambda device, m: True, max_failures=3)
     summary = world.run()
@@ -193,6 +211,11 @@ def test_qualify_names_the_wrong_and_the_slow_but_not_for_the_softwares_faults()
     )
     verdicts = {one.device: one.verdict for one in world.run().qualification}
     assert verdicts == {"a/0": "good", "a/1": "wrong", "b/0": "slow", "b/1": "good", "c/0": "good"}
+
+
+def test_qualify_does_not_condemn_a_lone_device():
+    summary = World(2, ["a/0"], lambda device, m: True, qualify=True).run()
+    assert (summary.exit_code, summary.qualification[0].verdict) == (1, "unclear")
 
 
 def test_a_soak_goes_on_in_rounds_and_a_missing_device_is_a_gap():

@@ -292,3 +292,22 @@ def test_edges_has_the_shapes_and_strides_of_the_onednn_int8_bug():
 def test_the_worked_example():
     assert farm.check(blocked, **SIZE, dtype="f16", batch=2, beta=0.5, bias=True, activation="gelu")
     assert not farm.check(forgets_the_tail, **SIZE)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"m": 256, "n": 1, "k": 4096, "alpha": 1e-4, "beta": 1},
+        {"m": 256, "n": 1, "k": 4096, "alpha": 1e-7, "bias": True, "init": "positive"},
+        {"m": 32, "n": 32, "k": 0, "beta": 0.3, "dtype": "bf16"},
+    ],
+    ids=str,
+)
+def test_pytorchs_corner_routines_are_no_false_alarm(fields):
+    farm.testing.assert_gemm("torch", device="cpu", **fields)
+
+
+def test_the_checks_do_not_depend_on_the_default_device():
+    with torch.device("meta"):
+        assert farm.check(then(lambda g: g.out[-1].zero_(), base=right), **SIZE).pattern == "last column zero"
+        assert farm.check("torch", **SIZE, scale="tensor", beta=1, bias=True)
