@@ -28,10 +28,10 @@ def kernel(gemm):
     time.sleep(0.03)  # so that a kill usually lands inside a case
     if gemm.case.m % {BUGGY_EVERY} == 0:
         gemm.out[-1] = 0
-    elif os.environ["FARM_DEVICE_ID"] == "{BAD_CARD}" and gemm.case.m % 50 == 7:
+    elif os.environ["FARM_DEVICE_ID"] == "{BAD_CARD}" and gemm.case.m % 20 == 7:
         gemm.out[0, 0] += 1
 """
-KILL_INTERVAL_S = 5
+KILLS = 24  # spread over the run by its progress, so that a slow machine gets as many as a fast one
 
 
 def attempts_in(folder):
@@ -63,8 +63,9 @@ def wreak_havoc(cluster, cases, rng):
     where = {"env": cluster.env, "cwd": cluster.home}
     flags = ["--suite", "chaos.yaml", "--kernel", "chaos.py:kernel", "--no-timing", "--out", folder]
     submitter = start_farm("submit", *flags, "--arch", "gfx942", "--address", "auto", **where)
+    moments = sorted(rng.uniform(0.01, 0.95) for _ in range(KILLS))
     while submitter.process.poll() is None:
-        time.sleep(KILL_INTERVAL_S * rng.uniform(0.5, 1.5))
+        time.sleep(0.5)
         share_done = len(attempts_in(folder)) / cases
         if share_done > 0.3 and not kills["nodes"]:
             nodes.pop().kill_all()
@@ -76,10 +77,10 @@ def wreak_havoc(cluster, cases, rng):
             (cluster.home / "chaos.yaml").unlink()
             submitter = start_farm("resume", folder, **where)
             kills["submitters"] += 1
-        elif share_done and rng.random() < 0.6:
-            kills["children"] += kill_one(nodes, "farm.device.child", rng)
-        elif share_done:
-            kills["actors"] += kill_one(nodes, "ray::SupervisorActor", rng)
+        elif moments and share_done > moments[0]:
+            moments.pop(0)
+            kind, title = rng.choice([("children", "farm.device.child"), ("actors", "ray::SupervisorActor")])
+            kills[kind] += kill_one(nodes, title, rng)
     print(submitter.finish().stdout)
     return kills, read_summary(folder), attempts_in(folder)
 

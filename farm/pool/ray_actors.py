@@ -164,6 +164,7 @@ class Actors:
         arch = slot.placement.request.arch
         if isinstance(event, DeviceReady):
             slot.where = event.device.id
+            del self._failed_starts[slot.placement]
             self._impatient_at.pop(arch, None)
             self._settle_by.setdefault(arch, time.monotonic() + _PATIENCE_S)
         elif isinstance(event, DeviceLost):

@@ -24,6 +24,7 @@ from farm.pool import reaper
 from farm.pool.process import Ended, LineProcess
 
 START_UP_TIMEOUT_S = 300.0
+_START_UP_TRIES = 3
 _REAPER_TIMEOUT_S = 3.0
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
 
@@ -135,14 +136,15 @@ class Supervisor:
             if name in self._children and not self._children[name].is_alive:
                 self._children.pop(name).close()  # it died between cases, which is no case's fault
         absent = [name for name in kernels if name not in self._children and name not in self._load_failures]
-        for name in absent:
-            self._children[name] = LineProcess("farm.device.child", self._environment | path_environment(name))
-        if self._aborted:
-            raise DeviceUnusable("the run is over")
-        for name in absent:
-            self._greet(name)
+        for tries_left in reversed(range(_START_UP_TRIES)):
+            for name in absent:
+                self._children[name] = LineProcess("farm.device.child", self._environment | path_environment(name))
+            if self._aborted:
+                raise DeviceUnusable("the run is over")
+            absent = [name for name in absent if not self._greet(name, may_retry=tries_left > 0)]
 
-    def _greet(self, kernel: str) -> None:
+    def _greet(self, kernel: str, *, may_retry: bool) -> bool:
+        """Returns false if the child died and should get another try: one stray kill must not cost a device."""
         child = self._children[kernel]
         hello = Hello(
             request=self._request,
@@ -155,12 +157,15 @@ class Supervisor:
         reply = self._await(kernel, START_UP_TIMEOUT_S, " as it started")
         if isinstance(reply, Refused):
             raise DeviceUnusable(reply.reason)
-        if isinstance(reply, Outcome):
+        is_ready = isinstance(reply, Ready)
+        if isinstance(reply, Ready):
+            self._device = reply.device
+            reply = self._await(kernel, START_UP_TIMEOUT_S, " while the kernel was imported")
+        if isinstance(reply, Outcome) and reply.verdict == Verdict.CRASHED and may_retry and not self._aborted:
+            return False
+        if isinstance(reply, Outcome) and not is_ready:
             raise DeviceUnusable(one_line(f"{reply.reason}: {child.last_words}").rstrip(": "))
-        assert isinstance(reply, Ready)
-        self._device = reply.device
-
-        reply = self._await(kernel, START_UP_TIMEOUT_S, " while the kernel was imported")
         failure = reply.failure if isinstance(reply, Loaded) else reply
         if isinstance(failure, Outcome):
             self._load_failures[kernel] = failure
+        return True

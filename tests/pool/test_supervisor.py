@@ -1,4 +1,5 @@
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,19 @@ def test_a_worker_refuses_a_gpu_that_is_not_its_label():
     supervisor = Supervisor(DeviceRequest(arch="gfx942"), torch_path, Settings(), fake_gpus("gfx90a"))
     with closing(supervisor), pytest.raises(DeviceUnusable, match="the GPU is gfx90a, not gfx942"):
         supervisor.start()
+
+
+def test_a_child_killed_as_it_starts_gets_another_try(write):
+    write(
+        "site/sitecustomize.py",
+        "import os\nif not os.path.exists('once'):\n    os.mkdir('once')\n    os.kill(os.getpid(), 9)",
+    )
+    supervisor = Supervisor(
+        DeviceRequest(arch="cpu"), find_kernels([], runs_here=True), Settings(), {"PYTHONPATH": "site"}
+    )
+    with closing(supervisor):
+        assert supervisor.start().arch == "cpu"
+    assert Path("once").exists()
 
 
 def test_a_kernel_that_cannot_be_imported_fails_each_case_with_the_cause(write):
