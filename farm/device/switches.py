@@ -30,7 +30,7 @@ def set_for_case(case: Case) -> None:
 def switched_for(case: Case) -> Iterator[None]:
     """For a process that is not ours, which may have set its precision by either of PyTorch's two interfaces."""
     matmuls = (torch.backends.cuda.matmul, getattr(torch.backends.mkldnn, "matmul", None))
-    saved = [(matmuls[0], name) for name in _REDUCED_PRECISION]
+    saved: list[tuple[object, str]] = [(matmuls[0], name) for name in _REDUCED_PRECISION]
     saved += [(matmul, "fp32_precision") for matmul in matmuls if torch.__version__ >= "2.9"]
     values, overall = [getattr(owner, name) for owner, name in saved], "highest"
     with suppress(RuntimeError):  # it raises once the newer interface has been used

@@ -15,8 +15,8 @@ from farm.model.problem import Problem
 from farm.model.text import size_text
 
 # What a CPU that stands in for a GPU takes on. A 16-bit GEMM can be as slow as 0.5 GFLOP/s there.
-STAND_IN_MAX_FLOPS = 2**26
-STAND_IN_MAX_BYTES = 2**26
+STAND_IN_MAX_FLOPS = 2 * 512**3
+STAND_IN_MAX_BYTES = 16 * 2**20
 
 
 def why_unsupported(case: Case, arch: str | None, kernel: str = TORCH) -> str | None:
