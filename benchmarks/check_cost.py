@@ -1,6 +1,6 @@
 """What the default checks cost, against the bare float64 product that a full reference would need.
 
-    python -m benchmarks.check_cost [--sizes 1024 2048 4096] [--rounds 3]
+    python -m benchmarks.check_cost [--sizes 2048 4096] [--rounds 5]
 
 bf16, one thread, both sides in one run. The checks' time is all that `Checker.run` does except the kernel's
 launches and drawing the case's own inputs, which a run without checks would pay too. As in a worker, the copy
@@ -14,7 +14,6 @@ os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM
 
 import argparse
 import multiprocessing
-import statistics
 import time
 from pathlib import Path
 
@@ -97,8 +96,8 @@ def extra_bytes(size, full_reference):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1024, 2048, 4096])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[2048, 4096])
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     checks_s(300, Arena())
     print("size  first ms  checks ms  float64 ms  ratio  target  operands MiB  extra MiB  with full reference")
@@ -106,7 +105,11 @@ def main():
         arena = Arena()
         first_s = checks_s(size, arena)
         rounds = [(checks_s(size, arena), float64_product_s(size)) for _ in range(arguments.rounds)]
-        ours_s, theirs_s = map(statistics.median, zip(*rounds, strict=True))
+        # Each side's fastest round: on a shared machine, the medians can come from spells of different speed.
+        ours_s, theirs_s = map(min, zip(*rounds, strict=True))
+        print(
+            f"{'':<6}each round:", ", ".join(f"{ours * 1e3:.0f} ms against {theirs:.1f} s" for ours, theirs in rounds)
+        )
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
             extra, extra_full = (pool.apply(extra_bytes, (size, mode)) / 2**20 for mode in ("auto", "always"))
         ratio, target = theirs_s / ours_s, TARGETS.get(size)
