@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
-from farm.model.base import first_complaint
+from farm.model.base import complaint_text
 from farm.model.errors import ExitCode, InputError, suggest
 from farm.model.gemm import Kernel
 from farm.model.request import Request
@@ -43,7 +43,7 @@ def submit(
     try:
         request = Request(suites=tuple(map(os.fspath, _several(suite))), archs=_several(arch), kernels=kernels, **flags)
     except ValueError as error:
-        raise InputError(": ".join(filter(None, first_complaint(error)))) from error
+        raise InputError(complaint_text(error)) from error
     gateway = Pushgateway(pushgateway) if pushgateway else None
     summary = Submission(request, plain_console(stderr=True) if progress else Console(quiet=True)).run()
     if summary.exit_code == ExitCode.INTERRUPTED:

@@ -139,10 +139,11 @@ def resume(folder: Path, changes: dict[str, Any], console: Console, on_summary: 
         history = list(events)
         request = Request(**plan.request.model_dump() | changes)
         plan = plan.model_copy(update={"request": request})
-        archs = [arch for arch in Scheduler(plan, history).waiting_by_arch() if is_arch(arch)]
+        waiting = Scheduler(plan, history).waiting_by_arch()
+        archs = [arch for arch in waiting if is_arch(arch)]
         has_ended = bool(history) and history[-1].event == "finished"
         if not archs or (request.qualify and has_ended and not summarise(plan, history).gaps):
-            if not Scheduler(plan, history).waiting_by_arch() and not has_ended:
+            if not waiting and not has_ended:
                 journal.append(Resumed())
             on_summary(summary := report(plan, folder))
             return summary

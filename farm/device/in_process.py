@@ -9,9 +9,9 @@ from farm.device.identify import arch_at
 from farm.device.kernels import load_kernel, user_binder
 from farm.device.launcher import Launcher
 from farm.device.switches import switched_for
-from farm.model.base import first_complaint
+from farm.model.base import complaint_text
 from farm.model.capability import why_unsupported
-from farm.model.case import Case
+from farm.model.case import OWN_FIELDS, Case
 from farm.model.errors import Declined, InputError, suggest
 from farm.model.gemm import Kernel
 from farm.model.paths import TORCH
@@ -55,10 +55,10 @@ def _read(fields: dict[str, Any]) -> tuple[Case, CheckSettings]:
     options = {name: fields.pop(name) for name in CheckSettings.model_fields if name in fields}
     if isinstance(options.get("full_reference"), bool):
         options["full_reference"] = "always" if options["full_reference"] else "on-failure"
-    valid = [*(name for name in Case.model_fields if name != "foreign"), "pad"]
+    valid = [*OWN_FIELDS, "pad"]
     for name in fields.keys() - set(valid):
         raise InputError(f"unknown argument '{name}'; {suggest(name, [*valid, *CheckSettings.model_fields])}")
     try:
         return Case.padded(**fields), CheckSettings(**options)
     except ValueError as error:
-        raise InputError(": ".join(filter(None, first_complaint(error)))) from error
+        raise InputError(complaint_text(error)) from error

@@ -26,3 +26,7 @@ def first_complaint(error: ValueError) -> tuple[str | None, str]:
         return key, "missing"
     expectation = detail["msg"].split(", unable to")[0].replace("Input should be", "expected")
     return key, f"{expectation}, got '{detail['input']}'"
+
+
+def complaint_text(error: ValueError) -> str:
+    return ": ".join(filter(None, first_complaint(error)))

@@ -48,10 +48,6 @@ class Layout(NamedTuple):
     batch: int = 1
 
     @property
-    def batch_stride(self) -> int:
-        return self.ld * self.columns
-
-    @property
     def span(self) -> int:
         """Elements from the first to the last, padding included."""
         if self.rows == 0 or self.columns == 0:
@@ -204,3 +200,5 @@ class Case(Frozen):
 
 
 _DEFAULTS = {name: field.default for name, field in Case.model_fields.items()}
+# The fields that a user can write.
+OWN_FIELDS = tuple(name for name in Case.model_fields if name != "foreign")

@@ -3,11 +3,10 @@
 import csv
 import io
 
-from farm.model.case import Case
+from farm.model.case import OWN_FIELDS
 from farm.model.summary import Summary
 from farm.model.text import printable
 
-_CASE_COLUMNS = tuple(name for name in Case.model_fields if name != "foreign")
 _LEADING = ("case_id", "name", "arch", "kernel", "verdict", "time_s", "tflops")
 _TRAILING = ("composed", "simulated", "device", "blame", "culprit", "intermittent", "reason", "source")
 
@@ -15,11 +14,11 @@ _TRAILING = ("composed", "simulated", "device", "blame", "culprit", "intermitten
 def render_csv(summary: Summary) -> str:
     output = io.StringIO()
     writer = csv.writer(output)
-    writer.writerow([*_LEADING, *_CASE_COLUMNS, "error_over_bound", "checks", "fell_back", *_TRAILING, "suites"])
+    writer.writerow([*_LEADING, *OWN_FIELDS, "error_over_bound", "checks", "fell_back", *_TRAILING, "suites"])
     for result in summary.results:
         row = [
             *(getattr(result, name) for name in _LEADING),
-            *(result.case[name] for name in _CASE_COLUMNS),
+            *(result.case[name] for name in OWN_FIELDS),
             result.validation.error_over_bound if result.validation is not None else None,
             " ".join(result.validation.checks) if result.validation is not None else None,
             result.trace and result.trace.fell_back,

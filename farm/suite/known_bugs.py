@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from farm.model.attempt import Verdict
 from farm.model.base import first_complaint
-from farm.model.case import Case
+from farm.model.case import OWN_FIELDS, Case
 from farm.model.errors import suggest
 from farm.model.known_bugs import FieldMatch, KnownBug
 from farm.model.text import printable
@@ -21,7 +21,7 @@ from farm.suite.yaml_tree import Node, read_text
 
 BUILTIN, NONE = "builtin", "none"
 _BUG_KEYS = ("link", "summary", "owner", "expires", "case", "arch", "kernel", "versions", "switches", "symptom", "says")
-_CASE_KEYS = ("case_id", "name", *(name for name in Case.model_fields if name != "foreign"))
+_CASE_KEYS = ("case_id", "name", *OWN_FIELDS)
 _SYMPTOMS = [verdict.value for verdict in Verdict if verdict.is_failure]
 
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from farm.model.archs import parse_selector
 from farm.model.base import first_complaint
-from farm.model.case import Case, Size
+from farm.model.case import OWN_FIELDS, Case, Size
 from farm.model.errors import InputError, suggest
 from farm.model.version import SUITE_FORMAT
 from farm.suite.expand import CaseBudget, Choices
@@ -19,7 +19,7 @@ from farm.suite.yaml_tree import Node, Place, parse_documents
 
 _FILE_KEYS = ("format", "description", "include", "defaults", "cases")
 _ARCH_KEYS = ("arch", "except_arch")
-_CASE_FIELDS = (*(name for name in Case.model_fields if name != "foreign"), "pad")
+_CASE_FIELDS = (*OWN_FIELDS, "pad")
 _ENTRY_KEYS = ("name", "size", *_CASE_FIELDS, *_ARCH_KEYS)
 # Two ways to say one thing. An entry that uses one drops the other from the defaults.
 _ALTERNATIVES = (({"size"}, {"m", "n", "k"}), ({"pad"}, {"lda", "ldb", "ldd"}))

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from farm.model.base import first_complaint
+from farm.model.base import complaint_text
 from farm.model.case import Case
 from farm.model.dtypes import SPELLINGS, format_of
 from farm.model.text import count_of, one_line
@@ -49,8 +49,7 @@ class RecordReader:
         except re.error as error:
             raise place.error(f"gpu_arch is not a regular expression: {error}") from error
         except ValueError as error:
-            key, cause = first_complaint(error)
-            raise place.error(f"{key}: {cause}" if key else cause) from error
+            raise place.error(complaint_text(error)) from error
         name = record.pop("name", None) or case.label
         self._ignored.update(key for key, value in record.items() if _is_on(value))
         return Entry(name, case, str(place), archs)
