@@ -4,7 +4,7 @@ Pure, and shared: the scheduler asks it what to replay, and the summary what to 
 
 Blaming a card takes it out of the run, so that needs evidence that a flaky kernel would seldom produce: the
 failure must come back three times there, and not once in eight tries elsewhere. A kernel that fails at random,
-at the least convenient rate, does that in under 1% of inquiries.
+at rates from 15% to 50%, does that in under 2% of failures in the scheduler's tests.
 """
 
 from collections import Counter

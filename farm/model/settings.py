@@ -8,7 +8,7 @@ from farm.model import defaults
 from farm.model.base import Frozen
 from farm.model.case import Case
 
-# Without 16-bit instructions, PyTorch's f16 falls below 0.1 GFLOP/s on power-of-two strides.
+# Without 16-bit instructions, PyTorch's f16 falls to about 0.1 GFLOP/s on power-of-two strides.
 _SLOWEST_CPU_FLOPS_PER_S = 2e7
 _SOAK_REPEATS = 20
 _HOST_REFERENCE_FLOPS_PER_S = 5e8
