@@ -7,11 +7,12 @@ A first sitting and a resumed one differ only in where the plan comes from.
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Protocol
 
 from rich.console import Console
 
@@ -35,6 +36,20 @@ _TICK_S = 0.5
 _MIN_DEVICES = 16
 
 
+class Watcher(Protocol):
+    """Follows a run as it happens. It is called on the run's own thread, so it must not block or raise."""
+
+    def take(self, event: Event) -> None: ...
+
+    def tick(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+# Given the plan, and the events of earlier sittings.
+Watch = Callable[[Plan, Sequence[Event]], Watcher]
+
+
 class Interrupted(FarmError):
     exit_code = ExitCode.INTERRUPTED
 
@@ -52,20 +67,26 @@ class Sitting:
         self.fleet: Fleet = event.fleet
 
     def carry_out(
-        self, plan: Plan, journal: JournalWriter, opening: Sequence[Event], history: Sequence[Event] = ()
+        self,
+        plan: Plan,
+        journal: JournalWriter,
+        watch: Sequence[Watch],
+        opening: Sequence[Event],
+        history: Sequence[Event] = (),
     ) -> Summary:
         """Records `opening`, runs what `history` lacks, and writes the reports."""
         unrecorded: list[Stopped] = []
         try:
             for event in opening:
                 journal.append(event)
-            self._drive(plan, journal, Scheduler(plan, history), history)
+            self._drive(plan, journal, watch, history)
             journal.sync()
         except JournalError as error:
             unrecorded.append(Stopped(reason=str(error)))
         return report(plan, journal.folder, unrecorded)
 
-    def _drive(self, plan: Plan, journal: JournalWriter, scheduler: Scheduler, history: Sequence[Event]) -> None:
+    def _drive(self, plan: Plan, journal: JournalWriter, watch: Sequence[Watch], history: Sequence[Event]) -> None:
+        scheduler = Scheduler(plan, history)
         waiting, fleet = scheduler.waiting_by_arch(), self.fleet
         # The pool speaks up only for archs that have work.
         for arch in sorted({arch.arch for arch in plan.archs} - {*waiting, *fleet.archs}):
@@ -77,12 +98,15 @@ class Sitting:
         wanted = {arch: max(cases, _MIN_DEVICES, every_device) for arch, cases in waiting.items()}
         self._pool.send(Open(devices_by_arch=wanted, kernels=plan.kernels, settings=plan.settings))
 
-        with closing(Progress(plan, self._console, history)) as progress:
+        with ExitStack() as stack:
+            watchers: list[Watcher] = [stack.enter_context(closing(Progress(plan, self._console, history)))]
+            watchers += [stack.enter_context(closing(start(plan, history))) for start in watch]
             while not scheduler.is_done:
+                for watcher in watchers:
+                    watcher.tick()
                 try:
                     event = self._events.get(timeout=_TICK_S)
                 except Empty:
-                    progress.tick()
                     continue
                 assert not isinstance(event, Surveyed)
                 event = event.model_copy(update={"at": datetime.now(UTC)})  # a node's clock may be off
@@ -91,10 +115,10 @@ class Sitting:
                         self._obey(step)
                         continue
                     journal.append(step)
-                    progress.take(step)
+                    for watcher in watchers:
+                        watcher.take(step)
                     if isinstance(step, Stopped):
                         return
-                progress.tick()
         journal.append(Finished())
 
     def _obey(self, decision: Decision) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -14,13 +15,14 @@ from farm.model.archs import is_arch, known_members, parse_selector
 from farm.model.errors import InputError
 from farm.model.events import Notice, Resumed
 from farm.model.fleet import Fleet
+from farm.model.known_bugs import KnownBug
 from farm.model.plan import Plan
-from farm.model.request import Request
+from farm.model.request import RERUN_SUITE, Request
 from farm.model.settings import KernelSpec
 from farm.model.summary import Summary
 from farm.pool.choose import Where
 from farm.pool.protocol import Survey
-from farm.run import open_pool, report, survey_fleet
+from farm.run import Watch, open_pool, report, survey_fleet
 from farm.schedule.scheduler import Scheduler
 from farm.store.journal import JournalWriter, read_journal
 from farm.store.runs import new_run_id, require_unused
@@ -43,16 +45,35 @@ def _survey(request: Request, selectors: Sequence[str]) -> Survey:
     )
 
 
+@dataclass
+class Inputs:
+    """All that a request's files hold. They are read where the user is, and may travel to a cluster's head."""
+
+    suites: list[Suite]
+    kernels: tuple[KernelSpec, ...]
+    known_bugs: tuple[KnownBug, ...]
+
+
+def read_inputs(
+    request: Request, *, runs_here: bool, suites: Sequence[Suite] = (), kernels: Sequence[KernelSpec] = ()
+) -> Inputs:
+    """`suites` and `kernels`, if given, stand in for those that the request names."""
+    kernels = tuple(kernels) or find_kernels(request.kernels, runs_here=runs_here)
+    known_bugs = load_known_bugs(request.known_bugs)
+    suites = list(suites) or load_suites(request.suites, request.include_dirs, request.filter)
+    parts = dict.fromkeys(part for suite in suites for part in suite.parts(None))
+    return Inputs(suites, kernels, (*known_bugs, *(bug for part in parts for bug in part.known_bugs)))
+
+
 class Submission:
     """A request whose inputs have been read and found good. Making one starts nothing."""
 
     def __init__(
-        self, request: Request, console: Console, suites: Sequence[Suite] = (), kernels: Sequence[KernelSpec] = ()
+        self, request: Request, console: Console, inputs: Inputs | None = None, run_id: str | None = None
     ) -> None:
-        """`suites` and `kernels`, if given, stand in for those that the request names."""
         self._console = console
         self._started_at = datetime.now(UTC)
-        self._run_id = new_run_id(self._started_at)
+        self._run_id = run_id or new_run_id(self._started_at)
         self.folder = request.out or request.runs_dir / self._run_id
         words = (word for text in request.archs for word in text.split(","))
         self._selectors = tuple(dict.fromkeys(map(parse_selector, words)))
@@ -60,9 +81,8 @@ class Submission:
         self._request = request.model_copy(update={"address": self._where.address, "out": None})
         if request.wait_for_nodes and not (self._where.is_remote and self._selectors):
             raise InputError("--wait-for-nodes needs a cluster (--address) and the archs to wait for (--arch)")
-        self._kernels = tuple(kernels) or find_kernels(request.kernels, runs_here=not self._where.is_remote)
-        self._known_bugs = load_known_bugs(request.known_bugs)
-        self._suites = suites or load_suites(request.suites)
+        inputs = inputs or read_inputs(request, runs_here=not self._where.is_remote)
+        self._suites, self._kernels, self._known_bugs = inputs.suites, inputs.kernels, inputs.known_bugs
         self.notices = suite_notices(self._suites)
 
     def preview(self) -> Plan:
@@ -75,14 +95,14 @@ class Submission:
         fleet = survey_fleet(self._where)
         return self._plan(choose_archs((), fleet), fleet)
 
-    def run(self, on_summary: OnSummary = lambda summary: None) -> Summary:
+    def run(self, on_summary: OnSummary = lambda summary: None, watch: Sequence[Watch] = ()) -> Summary:
         """`on_summary` is called before the pool is wound down, which can take seconds."""
         require_unused(self.folder)
         with open_pool(self._where, _survey(self._request, self._selectors), self._console) as sitting:
             fleet = sitting.fleet
             plan = self._plan(choose_archs(self._selectors or list(self._where.stand_ins), fleet), fleet)
             with closing(JournalWriter.create(self.folder, plan)) as journal:
-                summary = sitting.carry_out(plan, journal, [Notice(message=message) for message in self.notices])
+                summary = sitting.carry_out(plan, journal, watch, [Notice(message=one) for one in self.notices])
             on_summary(summary)
         return summary
 
@@ -109,7 +129,7 @@ class Submission:
         )
 
 
-def failures_again(folder: Path, changes: dict[str, Any], console: Console) -> Submission | Summary:
+def failures_again(folder: Path, changes: dict[str, Any]) -> tuple[Request, Inputs] | Summary:
     """A new run of an old one's failures, with its flags but for `changes`. With none, the old summary."""
     plan, events = read_journal(folder)
     summary = summarise(plan, events)
@@ -117,22 +137,27 @@ def failures_again(folder: Path, changes: dict[str, Any], console: Console) -> S
         return summary
     rounds = {(result.arch, result.case_id): result.round for result in failures}
     entries = [
-        Entry(planned.name, planned.case, planned.source, ArchFilter(only=(arch.arch,)), soak_round)
+        Entry(planned.name, planned.case, planned.source, ArchFilter(only=(arch.arch,)), soak_round, planned.hints)
         for arch in plan.archs
         for planned in arch.cases
         if (soak_round := rounds.get((arch.arch, planned.case.case_id))) is not None
     ]
     inherited = {"archs": tuple(dict.fromkeys(result.arch for result in failures)), "qualify": False, "soak": 0}
+    inherited |= {"baseline": None, "budget": None, "tag": None}
     if "address" in changes or changes.get("simulate"):
         inherited |= {"address": None, "simulate": False}
     request = Request(**plan.request.model_dump() | inherited | changes)
     names = {result.kernel for result in failures}
     kernels = [] if "kernels" in changes else [refreshed(kernel) for kernel in plan.kernels if kernel.name in names]
     # Under a name of its own, so that its metrics never replace those of the whole suite.
-    return Submission(request, console, [Suite("rerun-failed", entries=entries)], kernels)
+    suites = [Suite(RERUN_SUITE, entries=entries)]
+    runs_here = request.simulate or not (request.address or "").removeprefix("local")
+    return request, read_inputs(request, runs_here=runs_here, suites=suites, kernels=kernels)
 
 
-def resume(folder: Path, changes: dict[str, Any], console: Console, on_summary: OnSummary) -> Summary:
+def resume(
+    folder: Path, changes: dict[str, Any], console: Console, on_summary: OnSummary, watch: Sequence[Watch] = ()
+) -> Summary:
     """Runs what the journal lacks. It needs no suite or kernel file: the plan has them."""
     with closing(JournalWriter.reopen(folder)) as journal:
         plan, events = read_journal(folder)
@@ -149,5 +174,5 @@ def resume(folder: Path, changes: dict[str, Any], console: Console, on_summary: 
             return summary
         where = Where(request.address, request.simulate, archs, request.workers)
         with open_pool(where, _survey(request, archs), console) as sitting:
-            on_summary(summary := sitting.carry_out(plan, journal, [Resumed()], history))
+            on_summary(summary := sitting.carry_out(plan, journal, watch, [Resumed()], history))
         return summary

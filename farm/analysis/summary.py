@@ -107,6 +107,7 @@ class _Replay:
             archs=tuple(by_arch),
             kernels=kernels,
             settings=plan.settings,
+            request=plan.request,
             counts=count_verdicts(results),
             by_suite=tuple(_tallies(results)),
             paths=tuple(path for arch, found in by_arch.items() for path in coverage(arch, kernels, found)),
@@ -130,6 +131,7 @@ class _Replay:
             arch=arch,
             kernel=kernel,
             simulated=simulated,
+            calls=planned.hints.calls,
             verdict=Verdict.UNSUPPORTED if kernel in planned.unsupported else Verdict.NOT_RUN,
             reason=planned.unsupported.get(kernel) or self._abandoned.get((arch, case.case_id), self._why_unrun(arch)),
         )

@@ -1,21 +1,16 @@
 """The `farm` command: its subcommands, and the one place where an error becomes a message and an exit code."""
 
 import io
+import pkgutil
 import sys
 import traceback
+from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import click
 
-from farm.cli.cases import cases
-from farm.cli.nodes import nodes
-from farm.cli.qualify import qualify
-from farm.cli.repro import repro
-from farm.cli.resume import resume
-from farm.cli.selftest import selftest
-from farm.cli.show import show
-from farm.cli.submit import submit
-from farm.cli.suites import suites
+from farm import cli
 from farm.model.errors import ExitCode, FarmError
 from farm.model.text import printable
 from farm.model.version import VERSION
@@ -40,9 +35,17 @@ class _Farm(click.Group):
             sys.exit(ExitCode.INCOMPLETE)
 
 
+def _commands() -> Iterator[click.Command]:
+    """A command is the function that has its file's name."""
+    for module in pkgutil.iter_modules(cli.__path__):
+        found = module.name != "main" and getattr(import_module(f"farm.cli.{module.name}"), module.name, None)
+        if isinstance(found, click.Command):
+            yield found
+
+
 @click.group(
     cls=_Farm,
-    commands=[submit, show, suites, cases, nodes, selftest, resume, repro, qualify],
+    commands=list(_commands()),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
 @click.version_option(VERSION, prog_name="farm")

@@ -25,6 +25,18 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
         return float(match[1]) * _SECONDS[match[2]]
 
 
+class Percent(click.ParamType):  # type: ignore[type-arg]
+    """From `5` or `5%`."""
+
+    name = "percent"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        match = re.fullmatch(r"(\d{1,6}\.?\d*|\.\d+)\s*%?", str(value).strip())
+        if not match:
+            self.fail(f"'{value}' is not a percentage such as 5 or 2.5%", param, ctx)
+        return float(match[1])
+
+
 address_option = click.option(
     "--address",
     metavar="ADDRESS",

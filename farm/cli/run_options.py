@@ -1,6 +1,7 @@
 """The flags that `farm submit` and `farm qualify` share. Each is a field of `model.request.Request`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from farm.cli.options import (
     Duration,
+    Percent,
     address_option,
     exclude_device_option,
     pushgateway_option,
@@ -15,7 +17,10 @@ from farm.cli.options import (
     wait_option,
     workers_option,
 )
+from farm.cli.suite_options import filter_option, include_option
 from farm.model import defaults
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 _OPTIONS = (
     click.option(
@@ -23,8 +28,11 @@ _OPTIONS = (
         "suites",
         multiple=True,
         metavar="SUITE",
-        help="A built-in suite, a suite file, a hipBLASLt YAML file, or a folder of them. Repeatable.",
+        help="A built-in suite, a file in any format that farm reads, or a folder of them. Repeatable.",
     ),
+    include_option,
+    filter_option,
+    click.option("--tag", metavar="NAME", help="A name for the run, shown in reports and usable in place of its id."),
     click.option(
         "--arch",
         "archs",
@@ -99,6 +107,8 @@ _OPTIONS = (
         metavar="MIB",
         help=f"Memory that timed operands rotate through; 0 leaves them in cache. [default: {defaults.ROTATING_MIB}]",
     ),
+    click.option("--enforce-floors", is_flag=True, help="On a real GPU, fail a case that is under its speed floor."),
+    click.option("--pts", is_flag=True, help="Also write hipblaslt-perf's CSV for each suite, in the run folder."),
     click.option(
         "--known-bugs",
         multiple=True,
@@ -125,7 +135,30 @@ _OPTIONS = (
 )
 
 
-def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+threshold_option = click.option(
+    "--threshold",
+    type=Percent(),
+    default=defaults.THRESHOLD_PERCENT,
+    help="The smallest change in a case's time that counts.",
+)
+_BASELINE_OPTIONS = (
+    click.option(
+        "--baseline",
+        metavar="RUN",
+        help="Compare with this run, measuring each suspect again. 'latest' is the last whole run of the same suites.",
+    ),
+    threshold_option,
+    click.option(
+        "--budget",
+        type=Duration(),
+        help="Run what fits in this time: recent failures first, then the widest coverage. The rest is listed.",
+    ),
+)
+
+
+def _together(options: Sequence[Decorator]) -> Decorator:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+run_options = _together(_OPTIONS)
+baseline_options = _together(_BASELINE_OPTIONS)

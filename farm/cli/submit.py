@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from farm.cli.finish import finish, flags_given
-from farm.cli.run_options import run_options
+from farm.cli.run_options import baseline_options, run_options
 
 
 @click.command()
@@ -16,6 +16,7 @@ from farm.cli.run_options import run_options
     metavar="RUN",
     help="In place of --suite: an earlier run's failures, with its flags unless they are given again.",
 )
+@baseline_options
 @click.option("--dry-run", is_flag=True, help="Show the plan and run nothing.")
 def submit(pushgateway: str | None, rerun_failed: str | None, dry_run: bool, **options: Any) -> None:
     """Run suites: check every case, time the right ones, and write a run folder."""
@@ -33,13 +34,13 @@ def submit(pushgateway: str | None, rerun_failed: str | None, dry_run: bool, **o
         submission = Submission(Request(**options), console)
     else:
         changes = flags_given(options) | {"runs_dir": options["runs_dir"]}
-        again = failures_again(find_run(rerun_failed, options["runs_dir"]), changes, console)
-        if not isinstance(again, Submission):
+        again = failures_again(find_run(rerun_failed, options["runs_dir"]), changes)
+        if not isinstance(again, tuple):
             click.echo(
                 f"Run {again.run_id} has no failure" + (", but is incomplete: see `farm resume`." if not again else ".")
             )
             sys.exit(again.exit_code)
-        submission = again
+        submission = Submission(again[0], console, again[1])
     if dry_run:
         print_plan(submission.preview(), submission.notices, plain_console())
     else:

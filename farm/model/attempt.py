@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from statistics import median
+from typing import Literal
 
 from farm.model.base import Frozen
 from farm.model.validation import ValidationReport
@@ -27,10 +28,24 @@ class Verdict(StrEnum):
         return self not in (Verdict.UNSUPPORTED, Verdict.NOT_RUN)
 
 
+class Telemetry(Frozen):
+    """What the device said of itself just after it was timed. Each is None where it would not say."""
+
+    clock_mhz: float | None = None
+    power_w: float | None = None
+    temperature_c: float | None = None
+
+
 class Timing(Frozen):
     samples_s: tuple[float, ...]  # each is one launch's share of a block
     launches_per_sample: int
     rotating_bytes: int
+    stopped_by: Literal["steady", "samples", "budget"] | None = None
+    spread: float | None = None  # the samples' interquartile range, over their median
+    host_s: float | None = None  # to enqueue one launch on a GPU
+    launch_bound: bool = False  # the device waited for the host, so this is the host's speed
+    graph_s: float | None = None  # one launch's share of a replayed graph: another measure, never mixed with this one
+    telemetry: Telemetry | None = None
 
     @property
     def median_s(self) -> float:

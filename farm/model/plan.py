@@ -7,6 +7,7 @@ from pydantic import Field
 
 from farm.model.base import Frozen
 from farm.model.case import Case
+from farm.model.hints import NO_HINTS, Hints
 from farm.model.known_bugs import KnownBug
 from farm.model.request import Request
 from farm.model.settings import KernelSpec, Settings
@@ -20,6 +21,7 @@ class PlannedCase(Frozen):
     suites: tuple[str, ...]  # every suite that has it, directly or through an include
     unsupported: dict[str, str] = Field(default_factory=dict)  # the reason, by kernel
     round: int = 0  # when it reruns a failure from that round of a soak
+    hints: Hints = NO_HINTS
 
 
 class ArchPlan(Frozen):

@@ -63,6 +63,13 @@ class Problem:
         )
 
     @property
+    def moved_bytes(self) -> int:
+        """The least traffic of one launch: each operand once, padding aside, and the output twice if it holds C."""
+        case = self.case
+        inputs = case.k * (case.m * self.a.size_bytes + case.n * self.b.size_bytes)
+        return case.batch * (inputs + (1 + bool(case.beta)) * case.m * case.n * self.out.size_bytes)
+
+    @property
     def footprint_bytes(self) -> int:
         """The operands, the copy of the output that repeats are compared with, and a copy of C."""
         copies = 1 + bool(self.case.beta)

@@ -11,9 +11,14 @@ from farm.model.base import Frozen
 from farm.model.fleet import Device
 from farm.model.settings import CheckSettings, FullReference, Settings, TimingSettings
 
+RERUN_SUITE = "rerun-failed"
+
 
 class Request(Frozen):
     suites: tuple[str, ...] = Field(min_length=1)
+    include_dirs: tuple[str, ...] = ()
+    filter: tuple[str, ...] = ()
+    tag: str | None = Field(default=None, min_length=1, max_length=200)
     archs: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()
     address: str | None = None
@@ -38,13 +43,18 @@ class Request(Frozen):
     blame_budget: int = Field(default=defaults.BLAME_BUDGET, ge=0)
     exclude_device: tuple[str, ...] = ()
     node_timeout: float = Field(default=defaults.NODE_TIMEOUT_S, gt=0)
+    pts: bool = False
+    enforce_floors: bool = False
+    baseline: str | None = None
+    threshold: float = Field(default=defaults.THRESHOLD_PERCENT, ge=0, allow_inf_nan=False)
+    budget: float | None = Field(default=None, gt=0)
     # `farm qualify`:
     qualify: bool = False
     node: tuple[str, ...] = ()
     soak: float = Field(default=0.0, ge=0)
     slower_than: float = Field(default=defaults.SLOWER_THAN_PERCENT, ge=0)
 
-    @field_validator("known_bugs", "exclude_device", "node", mode="before")
+    @field_validator("known_bugs", "exclude_device", "node", "include_dirs", "filter", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))

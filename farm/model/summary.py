@@ -10,8 +10,10 @@ from pydantic import Field
 from farm.model.attempt import Timing, Trace, Verdict
 from farm.model.base import Frozen
 from farm.model.blame import Blame
+from farm.model.comparison import Comparison
 from farm.model.errors import ExitCode, InputError
 from farm.model.fleet import Device
+from farm.model.request import Request
 from farm.model.settings import Settings
 from farm.model.validation import ValidationReport
 from farm.model.version import SUMMARY_FORMAT
@@ -51,6 +53,9 @@ class Result(Frozen):
     composed: bool = False
     time_s: float | None = None
     tflops: float | None = None
+    gbps: float | None = None
+    roofline_share: float | None = None  # of what a known model's peaks allow this case
+    calls: int | None = None  # in the logged workload that it came from
     duration_s: float = 0.0
     validation: ValidationReport | None = None
     timing: Timing | None = None
@@ -136,6 +141,7 @@ class Summary(Frozen):
     archs: tuple[str, ...]
     kernels: tuple[str, ...]
     settings: Settings
+    request: Request | None = None  # the flags
     counts: Counts
     by_suite: tuple[Tally, ...]
     paths: tuple[PathCoverage, ...]
@@ -144,6 +150,7 @@ class Summary(Frozen):
     # Why the run is incomplete, by arch: what it left unrun, or that it ran nothing.
     gaps: dict[str, str] = Field(default_factory=dict)
     notices: tuple[str, ...] = ()
+    comparison: Comparison | None = None  # with the baseline
     devices: tuple[Device, ...]
     results: tuple[Result, ...]
 

@@ -22,7 +22,9 @@ def builtin_suites() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load_suites(references: Sequence[str]) -> list[Suite]:
+def load_suites(
+    references: Sequence[str], include_dirs: Sequence[str] = (), filters: Sequence[str] = ()
+) -> list[Suite]:
     loader = _Loader()
     return list(dict.fromkeys(loader.load(loader.find(reference)) for reference in references))
 

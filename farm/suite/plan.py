@@ -42,6 +42,7 @@ def plan_arch(suites: Sequence[Suite], arch: str, kernels: Sequence[KernelSpec],
             case=entry.case,
             source=entry.source,
             round=entry.round,
+            hints=entry.hints,
             suites=tuple(membership[case_id]),
             unsupported=_unsupported(entry.case, member, kernels, stand_in),
         )

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from farm.model.archs import CPU, selects
 from farm.model.case import Case
+from farm.model.hints import NO_HINTS, Hints
+from farm.model.known_bugs import KnownBug
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Entry:
     source: str
     archs: ArchFilter = ArchFilter()
     round: int = 0
+    hints: Hints = NO_HINTS
 
 
 @dataclass(eq=False)
@@ -48,6 +51,7 @@ class Suite:
     entries: list[Entry] = field(default_factory=list)
     includes: list[tuple["Suite", ArchFilter]] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # what an importer ignored
+    known_bugs: list[KnownBug] = field(default_factory=list)  # that an imported file lists
 
     def parts(self, arch: str | None, seen: set["Suite"] | None = None) -> Iterator["Suite"]:
         """The suites that this one includes on `arch`, at any depth and once each, and then itself."""

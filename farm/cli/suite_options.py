@@ -1,0 +1,15 @@
+"""The flags that say how suites are read, for every command that reads one."""
+
+import click
+
+include_option = click.option(
+    "-I",
+    "--include-dir",
+    "include_dirs",
+    multiple=True,
+    metavar="DIR",
+    help="Look here for included files. Repeatable.",
+)
+filter_option = click.option(
+    "--filter", multiple=True, metavar="FILTER", help="Only the cases with this name, or FIELD=VALUE. Repeatable."
+)

@@ -1,0 +1,80 @@
+"""Two runs side by side. `farm compare --json` prints this type, and a run with a baseline has one in its summary."""
+
+from enum import StrEnum
+from typing import Literal
+
+from farm.model.attempt import Verdict
+from farm.model.base import Frozen
+from farm.model.errors import ExitCode
+
+
+class Change(StrEnum):
+    SLOWER = "slower"
+    FASTER = "faster"
+    SAME = "same"
+    UNCLEAR = "unclear"
+    BROKEN = "broken"
+    FIXED = "fixed"
+    MISSING = "missing"
+    NEW = "new"
+    INCOMPARABLE = "incomparable"
+
+
+class CaseChange(Frozen):
+    """What became of one (case, arch, kernel)."""
+
+    case_id: str
+    name: str
+    label: str
+    suites: tuple[str, ...]
+    dtype: str
+    arch: str
+    kernel: str
+    change: Change
+    is_regression: bool = False  # slower, broken, or it ran before and no longer can
+    reason: str | None = None  # for `unclear`, what would settle it
+    base_verdict: Verdict | None = None
+    new_verdict: Verdict | None = None
+    base_time_s: float | None = None
+    new_time_s: float | None = None
+    ratio: float | None = None  # new time over base time: above 1 is slower
+    interval: tuple[float, float] | None = None
+    measurements: int = 0  # of the new side; more than one where a suspect was measured again
+
+    @property
+    def title(self) -> str:
+        return self.label if self.name == self.label else f"{self.name}: {self.label}"
+
+
+class GroupChange(Frozen):
+    """The geometric mean of the ratios in one suite, or of one dtype."""
+
+    by: Literal["suite", "dtype"]
+    name: str
+    arch: str
+    kernel: str
+    cases: int
+    ratio: float
+
+
+class EnvironmentChange(Frozen):
+    arch: str
+    key: str  # "model", "torch", "HIPBLASLT_LOG_MASK", ...
+    base: str | None
+    new: str | None
+
+
+class Comparison(Frozen):
+    base_run_id: str
+    new_run_id: str
+    exit_code: ExitCode
+    threshold_percent: float
+    counts: dict[Change, int]
+    means: tuple[GroupChange, ...] = ()
+    environment: tuple[EnvironmentChange, ...] = ()
+    notices: tuple[str, ...] = ()
+    results: tuple[CaseChange, ...]
+
+    @property
+    def regressions(self) -> list[CaseChange]:
+        return [result for result in self.results if result.is_regression]

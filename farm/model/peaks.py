@@ -1,0 +1,75 @@
+"""The makers' peak rates of the GPU models that farm knows: the roof of the roofline, and a bound on any timing.
+
+A model is told by its arch and CU count, since its name may be just "AMD Radeon Graphics". Where two products share
+those, the name decides, and otherwise the faster one stands, so that the bound never accuses falsely.
+A partition of a card has other counts, and so no entry.
+"""
+
+from dataclasses import dataclass
+
+from farm.model.fleet import Device
+from farm.model.problem import Problem
+
+_MIB = 2**20
+
+
+@dataclass(frozen=True)
+class Peaks:
+    product: str
+    arch: str
+    compute_units: int
+    # Dense matrix TFLOP/s, by "f64", "f32", "tf32", "16-bit", "fp8" and "int8". Unpublished ones are left out.
+    tflops: dict[str, float]
+    terabytes_per_s: float
+    last_cache_bytes: int
+
+    def tflops_for(self, problem: Problem) -> float | None:
+        if problem.a.size_bytes != problem.b.size_bytes:
+            return None
+        return self.tflops.get(rate_class(problem))
+
+    def roof_tflops(self, problem: Problem) -> float | None:
+        """The most that this problem could reach, with its operands coming from memory."""
+        peak = self.tflops_for(problem)
+        if peak is None or not problem.case.flops:
+            return None
+        return min(peak, self.terabytes_per_s * problem.case.flops / problem.moved_bytes)
+
+
+def rate_class(problem: Problem) -> str:
+    if problem.a.size_bytes == 1:
+        return "int8" if problem.a.is_integer else "fp8"
+    return "16-bit" if problem.a.size_bytes == 2 else problem.a.name
+
+
+def _rates(*tflops: float | None) -> dict[str, float]:
+    classes = ("f64", "f32", "tf32", "16-bit", "fp8", "int8")
+    return {name: rate for name, rate in zip(classes, tflops, strict=True) if rate}
+
+
+# Of products with the same arch and CU count, the faster comes first.
+_KNOWN = (
+    Peaks("MI210", "gfx90a", 104, _rates(45.3, 45.3, None, 181, None, 181), 1.6, 8 * _MIB),
+    Peaks("MI250X", "gfx90a", 110, _rates(47.9, 47.9, None, 191.5, None, 191.5), 1.6, 8 * _MIB),
+    Peaks("MI325X", "gfx942", 304, _rates(163.4, 163.4, 653.7, 1307.4, 2614.9, 2614.9), 6.0, 256 * _MIB),
+    Peaks("MI300X", "gfx942", 304, _rates(163.4, 163.4, 653.7, 1307.4, 2614.9, 2614.9), 5.3, 256 * _MIB),
+    Peaks("MI355X", "gfx950", 256, _rates(None, 157.3, None, 2500, 5000, 5000), 8.0, 256 * _MIB),
+    Peaks("MI350X", "gfx950", 256, _rates(72.1, 144.2, None, 2309.6, 4614, 4614), 8.0, 256 * _MIB),
+    Peaks("H200", "sm90", 132, _rates(None, 67, 494.5, 989, 1979, 1979), 4.8, 50 * _MIB),
+    Peaks("H100", "sm90", 132, _rates(67, 67, 494.5, 989, 1979, 1979), 3.35, 50 * _MIB),
+)
+# PyTorch counts an RDNA card's CUs in pairs, and cards with other clocks share a count, so these go by name.
+_KNOWN_BY_NAME = (
+    Peaks("RX 7900 XTX", "gfx1100", 96, _rates(None, 61.4, None, 123, None, 123), 0.96, 96 * _MIB),
+    Peaks("RX 9070 XT", "gfx1201", 64, _rates(0.76, 48.7, None, 195, 389, 389), 0.64, 64 * _MIB),
+)
+
+
+def peaks_of(device: Device) -> Peaks | None:
+    if device.simulated:
+        return None
+    alike = [peaks for peaks in _KNOWN if (peaks.arch, peaks.compute_units) == (device.arch, device.compute_units)]
+    named = (
+        peaks for peaks in (*alike, *_KNOWN_BY_NAME) if peaks.product in device.model and peaks.arch == device.arch
+    )
+    return next(named, next(iter(alike), None))
