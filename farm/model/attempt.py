@@ -40,6 +40,7 @@ class Timing(Frozen):
     samples_s: tuple[float, ...]  # each is one launch's share of a block
     launches_per_sample: int
     rotating_bytes: int
+    rotating_mib: int | None = None  # where the case's file asked for its own
     stopped_by: Literal["steady", "samples", "budget"] | None = None
     spread: float | None = None  # the samples' interquartile range, over their median
     host_s: float | None = None  # to enqueue one launch on a GPU

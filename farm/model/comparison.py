@@ -1,7 +1,7 @@
 """Two runs side by side. `farm compare --json` prints this type, and a run with a baseline has one in its summary."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from farm.model.attempt import Verdict
 from farm.model.base import Frozen
@@ -18,6 +18,22 @@ class Change(StrEnum):
     MISSING = "missing"
     NEW = "new"
     INCOMPARABLE = "incomparable"
+
+
+class Likeness(NamedTuple):
+    """Two timings of one case and kernel are comparable only if these are equal."""
+
+    model: str
+    compute_units: int
+    simulated: bool
+    rotating_mib: int
+    samples: int | None
+    budget_s: float
+
+    def differences(self, other: "Likeness") -> str:
+        names = ("device model", "compute units", "simulated", "--rotating", "--samples", "--time-budget")
+        pairs = zip(names, self, other, strict=True)
+        return "; ".join(f"{name}: {ours} against {theirs}" for name, ours, theirs in pairs if ours != theirs)
 
 
 class CaseChange(Frozen):
