@@ -1,21 +1,39 @@
-"""Sends a summary's metrics to a Prometheus Pushgateway."""
+"""A Prometheus Pushgateway: a run's progress and results go to it, and retired groups are taken off it."""
 
-from collections.abc import Callable
+import json
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from http.client import HTTPException
+from itertools import product
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
+from urllib.request import Request, urlopen
 
-from prometheus_client import push_to_gateway
-from prometheus_client.exposition import basic_auth_handler, default_handler
+from prometheus_client import delete_from_gateway, push_to_gateway
+from prometheus_client.exposition import default_handler
 
-from farm.model.errors import InputError
+from farm.model.archs import is_arch, parse_selector
+from farm.model.errors import FarmError, InputError
+from farm.model.events import Event
+from farm.model.fleet import ANY_GPU
+from farm.model.plan import Plan
 from farm.model.summary import Summary
 from farm.model.text import one_line
-from farm.report.metrics import LAST_SUCCESS, gauges_by_group, registry_of
+from farm.report.metrics import gauges_by_group
+from farm.report.metrics_jobs import ALL_JOBS, PROGRESS, SUCCESS, job_of
+from farm.report.metrics_names import LAST_START, LAST_SUCCESS, Gauge, Group, registry_of
+from farm.report.pushgateway_progress import ProgressPusher
 
 _TIMEOUT_S = 10
+# By job and group: when the run there began or, in a job of successes, ended.
+Stamps = dict[tuple[str, Group], float]
+
+
+class GatewayError(FarmError):
+    """The gateway cannot be reached, or refused."""
 
 
 class Pushgateway:
@@ -27,25 +45,92 @@ class Pushgateway:
         except ValueError as error:
             raise InputError("--pushgateway must be an http or https URL, such as http://gateway:9091") from error
         # Without the password, so that no message can leak it.
-        self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        self._handler: Callable[..., Any] = default_handler
-        if parts.username:
-            user, password = unquote(parts.username), unquote(parts.password or "")
-            self._handler = partial(basic_auth_handler, username=user, password=password)
+        self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
+        login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+        self._headers = {"Authorization": f"Basic {b64encode(login.encode()).decode()}"} if parts.username else {}
+
+    def watch(self, plan: Plan, history: Sequence[Event]) -> ProgressPusher:
+        """A `run.Watch`."""
+        job = job_of(plan.request, plan.suites, simulated=plan.simulated) + PROGRESS
+        return ProgressPusher(plan, history, partial(self._try_send, job))
 
     def try_push(self, summary: Summary) -> str | None:
-        """Returns what went wrong. Each push replaces its whole group, so a fixed or removed case disappears."""
-        # Neither a simulation nor a qualification may pass for the nightly of the same suite.
-        job = "farm" + "_simulated" * summary.simulated + "_qualify" * (summary.qualification is not None)
-        put = partial(push_to_gateway, self.url, timeout=_TIMEOUT_S, handler=self._handler)
+        """For the end of a run. Returns what went wrong."""
+        was_resumed = (summary.finished_at - summary.started_at).total_seconds() > summary.duration_s
         try:
-            for group, gauges in gauges_by_group(summary).items():
-                results = [gauge for gauge in gauges if gauge.name != LAST_SUCCESS]
-                put(job, registry_of(results), group._asdict())
-                # In a group of its own, or a failing run would erase it.
-                if success := [gauge for gauge in gauges if gauge.name == LAST_SUCCESS]:
-                    put(f"{job}_success", registry_of(success), group._asdict())
-        except (OSError, HTTPException, ValueError) as error:
+            kept = self.push(summary, keep_newer=was_resumed)
+        except GatewayError as error:
+            return str(error)
+        return f"{self.url} keeps a newer run of the same suite" if kept else None
+
+    def push(self, summary: Summary, *, keep_newer: bool) -> list[Group]:
+        """Replaces whole groups, so a fixed or removed case disappears. Returns the groups left to a newer run."""
+        job = job_of(summary.request, summary.suites, simulated=summary.simulated)
+        stamps = self._stamps() if keep_newer else {}
+        groups, kept = gauges_by_group(summary), []
+        for group, gauges in groups.items():
+            if stamps.get((job, group), 0) > summary.started_at.timestamp():
+                kept.append(group)
+            else:
+                self._send(job, group, [gauge for gauge in gauges if gauge.name != LAST_SUCCESS])
+            success = [gauge for gauge in gauges if gauge.name == LAST_SUCCESS]
+            if success and stamps.get((job + SUCCESS, group), 0) < summary.finished_at.timestamp():
+                self._send(job + SUCCESS, group, success)
+        if not kept:
+            absent = _absent_families(summary)
+            for group in absent:
+                self._try_send(job, group, [])
+            for group in (*groups, *absent):  # a run that was killed left its progress behind
+                self._try_send(job + PROGRESS, group, [])
+        return kept
+
+    def forget(self, wanted: Mapping[str, str]) -> list[tuple[str, Group]]:
+        """Deletes those of farm's groups that have all these labels, and returns them with their jobs."""
+        found = [
+            (job, group) for job, group in self._stamps() if wanted.items() <= (group._asdict() | {"job": job}).items()
+        ]
+        for job, group in found:
+            self._send(job, group, [])
+        return sorted(found)
+
+    def _stamps(self) -> Stamps:
+        request = Request(f"{self.url}/api/v1/metrics", headers=self._headers)
+        stamps: Stamps = {}
+        with self._explained("read"), urlopen(request, timeout=_TIMEOUT_S) as answer:
+            for held in json.load(answer)["data"]:
+                key = dict(held["labels"])
+                if (job := key.pop("job")) in ALL_JOBS and key.keys() == set(Group._fields):
+                    stamp = held.get(LAST_START) or held.get(LAST_SUCCESS)
+                    stamps[job, Group(**key)] = float(stamp["metrics"][0]["value"]) if stamp else 0
+        return stamps
+
+    def _send(self, job: str, group: Group, gauges: list[Gauge]) -> None:
+        """With no gauges, deletes the group."""
+        with self._explained("push to"):
+            if gauges:
+                push_to_gateway(self.url, job, registry_of(gauges), group._asdict(), _TIMEOUT_S, self._handler)
+            else:
+                delete_from_gateway(self.url, job, group._asdict(), _TIMEOUT_S, self._handler)
+
+    def _try_send(self, job: str, group: Group, gauges: list[Gauge]) -> None:
+        with suppress(GatewayError):
+            self._send(job, group, gauges)
+
+    def _handler(self, headers: list[tuple[str, str]], **request: Any) -> Callable[[], None]:
+        return default_handler(headers=[*headers, *self._headers.items()], **request)
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, HTTPException, ValueError, KeyError) as error:
+            # The gateway gives its reason only in the body.
             detail = error.read().decode(errors="replace") if isinstance(error, HTTPError) else ""
-            return one_line(f"could not push to {self.url}: {error} {detail}")
-        return None
+            raise GatewayError(one_line(f"could not {action} {self.url}: {error} {detail}")) from error
+
+
+def _absent_families(summary: Summary) -> list[Group]:
+    """The groups that an earlier run pushed if a family had no member then. No later run would replace them."""
+    words = (word for text in (summary.request.archs if summary.request else ()) for word in text.split(","))
+    families = {selector for selector in map(parse_selector, words) if not is_arch(selector)} | {ANY_GPU}
+    return list(map(Group._make, product(summary.suites, sorted(families - set(summary.archs)), summary.kernels)))
