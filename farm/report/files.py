@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from farm.model.summary import Summary
+from farm.report.html import render_run
 from farm.report.junit import render_junit
 from farm.report.markdown import render_markdown
 from farm.report.metrics import render_metrics
@@ -15,6 +16,7 @@ REPORTS: dict[str, Callable[[Summary], str]] = {
     "junit.xml": render_junit,
     "results.csv": render_csv,
     "metrics.prom": render_metrics,
+    "report.html": render_run,
 }
 
 

@@ -1,0 +1,98 @@
+"""What the top of the page says: the verdict in words, whatever qualifies it, and the grid of suites."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from farm.model.attempt import Verdict
+from farm.model.comparison import Change, Comparison
+from farm.model.errors import ExitCode
+from farm.model.summary import PathCoverage, Summary
+from farm.model.text import count_of, duration_text
+from farm.report import wording
+from farm.report.html.cases import TONES
+
+_MAX_LINES = 100
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+def lead(summary: Summary, comparison: Comparison | None) -> str:
+    parts = []
+    if bad := sum(one.is_bad for one in summary.qualification or ()):
+        parts.append(f"{count_of(bad, 'device')} wrong or slow")
+    if failures := len(summary.failures):
+        parts.append(f"{failures:,} of {count_of(len(summary.results), 'result')} failed")
+    if unrun := summary.counts[Verdict.NOT_RUN]:
+        parts.append(f"{unrun:,} did not run")
+    if comparison:
+        parts.append(f"{count_of(len(comparison.regressions), 'regression')} against {comparison.base_run_id}")
+    return "; ".join(parts) or f"{', '.join(summary.suites)} on {', '.join(summary.archs)}"
+
+
+def worst_first(counts: Iterable[tuple[Verdict | Change, int]]) -> list[tuple[Verdict | Change, int]]:
+    found = dict(counts)
+    return [(word, found[word]) for word in TONES if found.get(word)]
+
+
+def facts(summary: Summary, comparison: Comparison | None, exit_code: ExitCode) -> list[tuple[str, object]]:
+    found = {
+        "Run": summary.run_id,
+        "Tag": summary.request and summary.request.tag,
+        "Baseline": comparison and comparison.base_run_id,
+        "Suites": ", ".join(summary.suites),
+        "Started": f"{summary.started_at:%Y-%m-%d %H:%M} UTC",
+        "Took": duration_text(summary.duration_s),
+        "Devices": len(summary.devices),
+        "Seed": summary.settings.checks.seed,
+        "Exit code": exit_code.value,
+    }
+    return [(name, value) for name, value in found.items() if value is not None]
+
+
+def callouts(summary: Summary, comparison: Comparison | None) -> list[tuple[str, str, list[str]]]:
+    """A title, a tone and lines."""
+    found = [
+        ("Not real devices", "warn", [wording.SIMULATED] * summary.simulated),
+        ("Incomplete", "warn", [f"{arch}: {gap}" for arch, gap in summary.gaps.items()]),
+        ("Fell back", "warn", wording.fallbacks(summary)),
+        ("Notes", "info", list(dict.fromkeys([*wording.notes(summary), *(comparison.notices if comparison else ())]))),
+    ]
+    return [
+        (title, tone, lines[:_MAX_LINES] + ["and more, in summary.json"] * (len(lines) > _MAX_LINES))
+        for title, tone, lines in found
+        if lines
+    ]
+
+
+Cell = tuple[PathCoverage, str, list[str]]  # its column, its tone, and its counts in words
+
+
+def grid(summary: Summary, comparison: Comparison | None) -> list[tuple[str, list[Cell]]]:
+    """A row for each suite, the red ones first."""
+    regressions = comparison.regressions if comparison else ()
+    regressed = Counter((suite, one.arch, one.kernel) for one in regressions for suite in one.suites)
+    tallies = {(tally.suite, tally.arch, tally.kernel): tally.counts for tally in summary.by_suite}
+
+    def cell(suite: str, path: PathCoverage) -> Cell:
+        key = (suite, path.arch, path.kernel)
+        counts = worst_first(tallies.get(key, {}).items())
+        parts = [(TONES[word], f"{count:,} {word.replace('_', ' ')}") for word, count in counts]
+        if regressed[key]:
+            parts.insert(0, ("bad", count_of(regressed[key], "regression")))
+        return (path, parts[0][0], [words for _, words in parts]) if parts else (path, "quiet", ["no cases"])
+
+    suites = dict.fromkeys(tally.suite for tally in summary.by_suite)
+    rows = [(suite, [cell(suite, path) for path in summary.paths]) for suite in suites]
+    return sorted(rows, key=lambda row: all(tone != "bad" for _, tone, _ in row[1]))
+
+
+def tables(summary: Summary) -> Iterator[Table]:
+    known = Counter(result.known_bug for result in summary.results if result.known_bug)
+    yield Table("Known bugs", ("bug", "cases"), known.most_common(_MAX_LINES))
+    reasons = wording.unsupported_reasons(summary.results)
+    yield Table("Unsupported", (), [(reason,) for reason in reasons[:_MAX_LINES]])

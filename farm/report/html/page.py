@@ -1,0 +1,96 @@
+"""Puts the page together. Each section has a template, which is compiled only if the run has something for it."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from farm.model import text
+from farm.model.comparison import Comparison
+from farm.model.errors import ExitCode
+from farm.model.summary import FailureGroup, Result, Summary
+from farm.report import wording
+from farm.report.html import cases, changes, devices, overview, roofline
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+MAX_GROUPS = 25
+_FILES = Path(__file__).with_name("templates")
+
+
+def render_run(summary: Summary) -> str:
+    return _render(summary, summary.comparison, is_comparison=False)
+
+
+def render_comparison(comparison: Comparison, new: Summary) -> str:
+    """The verdict is the comparison's, and the changes come first. The rest describes the new run."""
+    return _render(new, comparison, is_comparison=True)
+
+
+def prepare() -> None:
+    """Compiling takes longer than rendering a small run. One that calls this while its devices start saves the wait."""
+    for name in ("page", "roofline", "devices", "table"):
+        _environment().get_template(f"{name}.html")
+
+
+def _render(summary: Summary, comparison: Comparison | None, *, is_comparison: bool) -> str:
+    subject = comparison if comparison and is_comparison else summary
+    template = _environment().get_template("page.html")
+    return template.render(
+        summary=summary,
+        comparison=comparison,
+        is_comparison=is_comparison,
+        status=wording.STATUS[subject.exit_code] + " (simulated)" * summary.simulated,
+        tone={ExitCode.PASSED: "good", ExitCode.FAILED: "bad"}.get(subject.exit_code, "warn"),
+        lead=overview.lead(summary, comparison),
+        counts=overview.worst_first(subject.counts.items()),
+        facts=overview.facts(summary, comparison, subject.exit_code),
+        callouts=overview.callouts(summary, comparison),
+        grid=overview.grid(summary, comparison),
+        groups=_groups_with_smallest(summary),
+        changes=comparison and changes.chart(comparison),
+        rooflines=roofline.plots(summary),
+        setups=devices.setups(summary),
+        tables=[table for table in (*devices.tables(summary), *overview.tables(summary)) if table.rows],
+        table=cases.table_json(summary, comparison),
+        style=(_FILES / "page.css").read_text(),
+        script=(_FILES / "cases.js").read_text(),
+    )
+
+
+def _groups_with_smallest(summary: Summary) -> list[tuple[FailureGroup, Result]]:
+    failures = {(result.case_id, result.arch, result.kernel): result for result in summary.failures}
+    groups = summary.failure_groups[:MAX_GROUPS]
+    return [(group, failures[group.smallest_case_id, group.arch, group.kernel]) for group in groups]
+
+
+def _cells_path(error_map: Sequence[str], mark: str) -> str:
+    """An SVG path over the cells that have this mark."""
+    runs = ((y, run) for y, row in enumerate(error_map) for run in re.finditer(f"{mark}+", row))
+    return "".join(f"M{run.start()} {y}H{run.end()}v1H{run.start()}z" for y, run in runs)
+
+
+@cache
+def _environment() -> "Environment":
+    import jinja2  # late, so that commands that write no page do not wait for it
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FILES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,  # a template is rendered once, so folding its constants costs more than it saves
+        finalize=_shown,
+    )
+    environment.globals.update(wording=wording, text=text, time_text=changes.time_text, cells_path=_cells_path)
+    environment.filters.update(tone=cases.TONES.get, number="{:,}".format, percent=changes.percent_text)
+    return environment
+
+
+def _shown(value: object) -> object:
+    if value is None:
+        return ""
+    return text.printable(value) if type(value) is str else value
