@@ -12,9 +12,10 @@ from farm.model.errors import ExitCode, InputError, suggest
 from farm.model.gemm import Kernel
 from farm.model.request import Request
 from farm.model.summary import Summary
+from farm.remote.delivery import Delivery
+from farm.remote.launch import Launcher
 from farm.report.console import plain_console
-from farm.report.pushgateway import Pushgateway
-from farm.submission import Submission
+from farm.run import Interrupted
 
 Name = str | os.PathLike[str]
 
@@ -25,6 +26,8 @@ def submit(
     arch: str | Iterable[str] = (),
     kernel: str | Kernel | Iterable[str | Kernel] = (),
     pushgateway: str | None = None,
+    upload: Name | None = None,
+    no_overlap: bool = False,
     progress: bool = False,
     **flags: Any,
 ) -> Summary:
@@ -44,13 +47,17 @@ def submit(
         request = Request(suites=tuple(map(os.fspath, _several(suite))), archs=_several(arch), kernels=kernels, **flags)
     except ValueError as error:
         raise InputError(complaint_text(error)) from error
-    gateway = Pushgateway(pushgateway) if pushgateway else None
-    summary = Submission(request, plain_console(stderr=True) if progress else Console(quiet=True)).run()
+    console = plain_console(stderr=True) if progress else Console(quiet=True)
+    delivery = Delivery(pushgateway=pushgateway, upload=os.fspath(upload) if upload else None)
+    try:
+        outcome = Launcher(console, delivery, no_overlap=no_overlap).start(request)
+    except Interrupted as error:
+        raise KeyboardInterrupt from error
+    summary = outcome.summary
+    assert summary is not None  # it was not detached
     if summary.exit_code == ExitCode.INTERRUPTED:
         raise KeyboardInterrupt
-    if gateway and (problem := gateway.try_push(summary)):
-        return summary.model_copy(update={"notices": (*summary.notices, problem)})
-    return summary
+    return summary.model_copy(update={"notices": (*summary.notices, *outcome.undelivered)})
 
 
 def _several(value: Any) -> tuple[Any, ...]:

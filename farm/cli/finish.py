@@ -1,15 +1,17 @@
-"""How every command that runs cases ends: the summary on the screen, the push, and the exit code."""
+"""What the commands that run cases share: the flags of the launch, the summary on the screen, and the exit code."""
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
+from farm.cli.options import detach_option, overlap_option, reconnect_option, upload_option
+from farm.model.text import printable
+
 if TYPE_CHECKING:
-    from farm.model.summary import Summary
+    from farm.remote.launch import Launcher, Outcome
 
 
 def flags_given(options: dict[str, Any]) -> dict[str, Any]:
@@ -19,12 +21,28 @@ def flags_given(options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def finish(folder: Path, pushgateway: str | None, run: Callable[[Callable[["Summary"], None]], "Summary"]) -> None:
-    from farm.report.console import plain_console, print_summary
-    from farm.report.pushgateway import Pushgateway
+def launch_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return detach_option(overlap_option(upload_option(reconnect_option(command))))
 
-    gateway = Pushgateway(pushgateway) if pushgateway else None
-    summary = run(lambda summary: print_summary(summary, folder, plain_console()))
-    if gateway and (problem := gateway.try_push(summary)):
-        click.echo(f"farm: {problem}; the metrics are in {folder / 'metrics.prom'}", err=True)
-    sys.exit(summary.exit_code)
+
+def launcher_from(options: dict[str, Any]) -> "Launcher":
+    """Takes its own flags out of `options`, which leaves those of the request."""
+    from farm.remote.delivery import Delivery
+    from farm.remote.launch import Launcher
+    from farm.report.console import plain_console, print_summary
+
+    return Launcher(
+        plain_console(stderr=True),
+        Delivery(pushgateway=options.pop("pushgateway", None), upload=options.pop("upload")),
+        lambda summary, folder: print_summary(summary, folder, plain_console()),
+        **{name: options.pop(name) for name in ("detach", "no_overlap", "reconnect_s") if name in options},
+    )
+
+
+def finish(outcome: "Outcome") -> None:
+    for problem in outcome.undelivered:
+        click.echo(f"farm: {printable(problem)}", err=True)
+    if outcome.summary is None:
+        click.echo(outcome.run_id)
+    else:
+        sys.exit(outcome.summary.exit_code)

@@ -18,11 +18,10 @@ def nodes(address: str | None, as_json: bool) -> None:
     """
     from farm.model.archs import CPU
     from farm.model.text import count_of, printable
-    from farm.pool.choose import Where
+    from farm.remote.lookup import fleet_at
     from farm.report.console import plain_console, print_table
-    from farm.run import survey_fleet
 
-    fleet = survey_fleet(Where(address))
+    fleet = fleet_at(address)
     found = sorted(fleet.nodes, key=lambda node: (node.arch == CPU, node.arch, node.host))
     if as_json:
         for node in found:

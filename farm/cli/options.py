@@ -7,11 +7,11 @@ import click
 
 from farm.model import defaults
 
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg]
-    """Seconds, from `90`, `1.5s`, `10m` or `2h`."""
+    """Seconds, from `90`, `1.5s`, `10m`, `2h` or `30d`."""
 
     name = "duration"
 
@@ -19,9 +19,9 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
         self._allow_zero = allow_zero
 
     def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        match = re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+)\s*(ms|s|m|h|)", str(value).strip().lower())
+        match = re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+)\s*(ms|s|m|h|d|)", str(value).strip().lower())
         if not match or not (float(match[1]) or self._allow_zero):
-            self.fail(f"'{value}' is not a positive duration such as 30, 30s, 10m or 2h", param, ctx)
+            self.fail(f"'{value}' is not a positive duration such as 30, 30s, 10m, 2h or 7d", param, ctx)
         return float(match[1]) * _SECONDS[match[2]]
 
 
@@ -40,8 +40,8 @@ class Percent(click.ParamType):  # type: ignore[type-arg]
 address_option = click.option(
     "--address",
     metavar="ADDRESS",
-    help="A Ray cluster: 'auto' or HOST:PORT, from one of its nodes. 'local' is this machine. "
-    "[default: FARM_ADDRESS, then RAY_ADDRESS, then local]",
+    help="A Ray cluster: http://HEAD:8265 from anywhere, or 'auto' or HOST:PORT from one of its nodes. "
+    "'local' is this machine. [default: FARM_ADDRESS, then RAY_ADDRESS, then local]",
 )
 runs_dir_option = click.option(
     "--runs-dir",
@@ -73,4 +73,30 @@ exclude_device_option = click.option(
     multiple=True,
     metavar="DEVICE",
     help="Give no work to this device: its id as results have it, its UUID or its host. Repeatable; may be a glob.",
+)
+head_option = click.option(
+    "--address",
+    metavar="URL",
+    help="With http://HEAD:8265, the runs folder is that head's; with 'local', this machine's. "
+    "[default: FARM_ADDRESS, then RAY_ADDRESS, then local]",
+)
+upload_option = click.option(
+    "--upload",
+    metavar="URL",
+    envvar="FARM_UPLOAD",
+    show_envvar=True,
+    help="Copy the run folder to URL/RUN_ID: a folder, s3://, gs://, sftp:// or whatever else fsspec reaches.",
+)
+detach_option = click.option(
+    "--detach", is_flag=True, help="With an http address: print the run's id once the head has it, and leave."
+)
+overlap_option = click.option(
+    "--no-overlap", is_flag=True, help="Start nothing, and exit with 3, if a run of the same suites is still going."
+)
+reconnect_option = click.option(
+    "--reconnect",
+    "reconnect_s",
+    type=Duration(),
+    default="5m",
+    help="With an http address: how long to try to get a lost connection back.",
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from farm.cli.finish import finish
+from farm.cli.finish import finish, launch_options, launcher_from
 from farm.cli.options import Duration
 from farm.cli.run_options import run_options
 from farm.model import defaults
@@ -27,15 +27,14 @@ from farm.model import defaults
     help="Name a device that takes this much longer than the others of its model.",
 )
 @run_options
-def qualify(pushgateway: str | None, **options: Any) -> None:
+@launch_options
+def qualify(**options: Any) -> None:
     """Run the same suite on every device, and name each that is wrong or slower than the others of its model.
 
     The suite is `all` unless one is named. Exits with 1 if a device is named or a case fails.
     """
     from farm.model.request import Request
-    from farm.report.console import plain_console
-    from farm.submission import Submission
 
+    launcher = launcher_from(options)
     request = Request(**options | {"suites": options["suites"] or ("all",)}, qualify=True)
-    submission = Submission(request, plain_console(stderr=True))
-    finish(submission.folder, pushgateway, submission.run)
+    finish(launcher.start(request))

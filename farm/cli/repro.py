@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from farm.cli.options import runs_dir_option
+from farm.cli.options import head_option, runs_dir_option
 from farm.model.errors import InputError
 
 
@@ -15,19 +15,22 @@ from farm.model.errors import InputError
 @click.option("--kernel", help="Which kernel's result, if the case ran with several.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The script. [default: repro_CASE_ID.py]")
 @runs_dir_option
-def repro(run: str, case: str, arch: str | None, kernel: str | None, out: Path | None, runs_dir: Path) -> None:
+@head_option
+def repro(
+    run: str, case: str, arch: str | None, kernel: str | None, out: Path | None, runs_dir: Path, address: str | None
+) -> None:
     """Write a script that shows a case's failure and needs only torch, and print its hipblaslt-bench line.
 
-    RUN is a run folder, a run id or 'latest'. CASE is a case's id, the start of one, or its name.
+    RUN is a run folder, a run id, a tag or 'latest'. CASE is a case's id, the start of one, or its name.
     Of several results that match, the first failure is taken.
     """
     from farm.analysis.summary import summarise
     from farm.model.problem import Problem
     from farm.model.text import one_line
+    from farm.remote.lookup import local_run
     from farm.store.journal import read_journal
-    from farm.store.runs import find_run
 
-    plan, events = read_journal(find_run(run, runs_dir))
+    plan, events = read_journal(local_run(run, runs_dir, address))
     summary = summarise(plan, events)
     results = [
         result

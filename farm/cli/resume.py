@@ -5,8 +5,17 @@ from typing import Any
 
 import click
 
-from farm.cli.finish import finish, flags_given
-from farm.cli.options import exclude_device_option, pushgateway_option, runs_dir_option, wait_option, workers_option
+from farm.cli.finish import finish, flags_given, launcher_from
+from farm.cli.options import (
+    detach_option,
+    exclude_device_option,
+    pushgateway_option,
+    reconnect_option,
+    runs_dir_option,
+    upload_option,
+    wait_option,
+    workers_option,
+)
 
 
 @click.command()
@@ -17,14 +26,15 @@ from farm.cli.options import exclude_device_option, pushgateway_option, runs_dir
 @exclude_device_option
 @runs_dir_option
 @pushgateway_option
-def resume(run: str, runs_dir: Path, pushgateway: str | None, **options: Any) -> None:
+@upload_option
+@detach_option
+@reconnect_option
+def resume(run: str, runs_dir: Path, **options: Any) -> None:
     """Run only what a run is missing, into the same folder. It needs no suite or kernel file.
 
-    RUN is a run folder, a run id or 'latest'.
+    RUN is a run folder, a run id, a tag or 'latest'.
     """
-    from farm import submission
-    from farm.report.console import plain_console
-    from farm.store.runs import find_run
+    from farm.remote.lookup import local_run
 
-    folder, changes = find_run(run, runs_dir), flags_given(options)
-    finish(folder, pushgateway, lambda show: submission.resume(folder, changes, plain_console(stderr=True), show))
+    launcher = launcher_from(options)
+    finish(launcher.resume(local_run(run, runs_dir, options["address"]), flags_given(options)))

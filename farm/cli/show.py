@@ -5,28 +5,29 @@ from pathlib import Path
 
 import click
 
-from farm.cli.options import runs_dir_option
+from farm.cli.options import head_option, runs_dir_option
 
 
 @click.command()
 @click.argument("run", default="latest")
 @runs_dir_option
+@head_option
 @click.option("--json", "as_json", is_flag=True, help="Print it as summary.json has it.")
 @click.option("--case", "wanted", metavar="CASE", help="Explain the results of one case, given by its id or name.")
-def show(run: str, runs_dir: Path, as_json: bool, wanted: str | None) -> None:
+def show(run: str, runs_dir: Path, address: str | None, as_json: bool, wanted: str | None) -> None:
     """Print a run's summary again, and exit with the run's code.
 
-    RUN is a run folder, a run id or 'latest'. The summary is replayed from the journal, so a run that was
-    killed, or is still going, can be shown too.
+    RUN is a run folder, a run id, a tag or 'latest'. The summary is replayed from the journal, so a run that
+    was killed, or is still going, can be shown too.
     """
     from farm.analysis.summary import summarise
+    from farm.remote.lookup import local_run
     from farm.report.console import plain_console, print_summary
     from farm.report.explain import explain
     from farm.report.files import REPORTS
     from farm.store.journal import read_journal
-    from farm.store.runs import find_run
 
-    folder = find_run(run, runs_dir)
+    folder = local_run(run, runs_dir, address)
     summary = summarise(*read_journal(folder))
     if wanted is not None:
         results = summary.results_for(wanted)

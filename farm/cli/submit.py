@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from farm.cli.finish import finish, flags_given
+from farm.cli.finish import finish, flags_given, launch_options, launcher_from
 from farm.cli.run_options import baseline_options, run_options
 
 
@@ -17,31 +17,33 @@ from farm.cli.run_options import baseline_options, run_options
     help="In place of --suite: an earlier run's failures, with its flags unless they are given again.",
 )
 @baseline_options
+@launch_options
 @click.option("--dry-run", is_flag=True, help="Show the plan and run nothing.")
-def submit(pushgateway: str | None, rerun_failed: str | None, dry_run: bool, **options: Any) -> None:
+def submit(rerun_failed: str | None, dry_run: bool, **options: Any) -> None:
     """Run suites: check every case, time the right ones, and write a run folder."""
     if bool(options["suites"]) == (rerun_failed is not None):
         raise click.UsageError("give --suite (`farm suites` lists the built-in ones) or --rerun-failed, but not both")
 
     from farm.model.request import Request
+    from farm.remote.launch import preview
+    from farm.remote.lookup import local_run, with_login
     from farm.report.console import plain_console
     from farm.report.preview import print_plan
-    from farm.store.runs import find_run
-    from farm.submission import Submission, failures_again
+    from farm.submission import failures_again
 
-    console = plain_console(stderr=True)
+    launcher = launcher_from(options)
     if rerun_failed is None:
-        submission = Submission(Request(**options), console)
+        request, inputs = Request(**options), None
     else:
         changes = flags_given(options) | {"runs_dir": options["runs_dir"]}
-        again = failures_again(find_run(rerun_failed, options["runs_dir"]), changes)
+        again = failures_again(local_run(rerun_failed, options["runs_dir"], options["address"]), changes)
         if not isinstance(again, tuple):
             click.echo(
                 f"Run {again.run_id} has no failure" + (", but is incomplete: see `farm resume`." if not again else ".")
             )
             sys.exit(again.exit_code)
-        submission = Submission(again[0], console, again[1])
+        request, inputs = again[0].model_copy(update={"address": with_login(again[0].address)}), again[1]
     if dry_run:
-        print_plan(submission.preview(), submission.notices, plain_console())
+        print_plan(*preview(request, inputs, launcher.console), plain_console())
     else:
-        finish(submission.folder, pushgateway, submission.run)
+        finish(launcher.start(request, inputs))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from farm.model.archs import flagship
 from farm.model.errors import InputError
+from farm.pool.jobs_address import is_url, parse_url
 from farm.pool.local import LocalPool
 from farm.pool.protocol import Emit, Pool
 from farm.pool.ray_pool import RayPool
@@ -13,6 +14,13 @@ from farm.pool.ray_target import RayTarget, parse_address
 LOCAL = "local"
 _DEFAULT_STAND_IN = "gfx942"
 _MAX_STAND_INS = 64  # each is a process with torch in it, on this one machine
+# Set in a job of the Jobs API: how to join the cluster that the run's URL stands for.
+OWN_CLUSTER = "FARM_OWN_CLUSTER"
+
+
+def address_in_force(address: str | None) -> str:
+    given = (address, os.environ.get("FARM_ADDRESS"), os.environ.get("RAY_ADDRESS"))
+    return next(filter(None, given), "").strip() or LOCAL
 
 
 class Where:
@@ -35,8 +43,11 @@ class Where:
             if sum(self.stand_ins.values()) > _MAX_STAND_INS:
                 raise InputError(f"--simulate stands in for at most {_MAX_STAND_INS} devices in all")
             self._target = RayTarget(stand_ins=self.stand_ins)
+        elif is_url(address := address_in_force(address)):
+            self.address = parse_url(address).url
+            self._target = RayTarget(address=os.environ.get(OWN_CLUSTER, self.address))
         else:
-            self.address = address = address or os.environ.get("FARM_ADDRESS") or os.environ.get("RAY_ADDRESS") or LOCAL
+            self.address = address
             self._target = None if address == LOCAL else parse_address(address)
 
     @property
@@ -44,4 +55,6 @@ class Where:
         return self._target is not None and self._target.address is not None
 
     def open(self, emit: Emit) -> Pool:
+        if self._target and is_url(self._target.address or ""):
+            raise InputError("a URL is reached through the Jobs API, which this command does not use")
         return RayPool(self._target, emit) if self._target else LocalPool(emit)

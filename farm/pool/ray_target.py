@@ -30,8 +30,8 @@ def parse_address(address: str) -> RayTarget:
     if not match or int(match[2] or 0) > 65535:
         # Not quoted: a URL may hold a password.
         raise InputError(
-            "the Ray address (--address, FARM_ADDRESS or RAY_ADDRESS) must be 'auto' or HOST:PORT, given on one "
-            "of the cluster's nodes, or 'local' for this machine; URLs are not supported"
+            "the Ray address (--address, FARM_ADDRESS or RAY_ADDRESS) must be http://HEAD:8265; 'auto' or HOST:PORT, "
+            "given on one of the cluster's nodes; or 'local' for this machine"
         )
     return RayTarget(address=address)
 

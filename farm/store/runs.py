@@ -1,12 +1,54 @@
-"""Run folders: naming a new one, and finding an old one by path, by id or as `latest`."""
+"""Run folders: naming a new one, listing a runs folder, and finding a run by path, id or tag, or as `latest`."""
 
+import fcntl
+import hashlib
+import mmap
 import os
 import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
-from farm.model.errors import InputError
-from farm.store.journal import JOURNAL, read_identity
+from pydantic import AwareDatetime
+from pydantic_core import from_json
+
+from farm.model.base import Frozen
+from farm.model.errors import ExitCode, FarmError, InputError
+from farm.store.journal import JOURNAL
+
+STARTING, RUNNING, CUT_SHORT = "starting", "running", "cut short"
+_FIRST_READ_BYTES = 8192
+_OWN_FILES: tuple[str, ...] = (
+    JOURNAL,
+    "summary.json",
+    "summary.md",
+    "junit.xml",
+    "results.csv",
+    "metrics.prom",
+    "report.html",
+)
+_OWN_FILES += ("digest.json", "pts", ".*.partial")
+
+
+class StoredRun(Frozen):
+    """What can be told of a run without reading its cases."""
+
+    run_id: str
+    started_at: AwareDatetime
+    tag: str | None = None
+    suites: tuple[str, ...] = ()
+    qualify: bool = False
+    simulated: bool = False
+    address: str | None = None
+    state: str | None = None  # one of the three above, or the name of its exit code
+    folder: str | None = None
+
+    @property
+    def series(self) -> tuple[object, ...]:
+        """Runs that do the same job, night after night, have this in common."""
+        return (self.qualify, self.simulated, *sorted(self.suites))
 
 
 def new_run_id(started_at: datetime) -> str:
@@ -22,16 +64,112 @@ def require_unused(folder: Path) -> None:
         raise InputError(f"cannot start a run in {folder}: {existing} is not a folder that can be written")
 
 
+def run_at(path: Path) -> Path | None:
+    """The run folder that `path` is, or whose journal it is."""
+    folder = path.parent if path.name == JOURNAL else path
+    return folder if os.path.lexists(folder / JOURNAL) else None
+
+
 def find_run(reference: str, runs_dir: Path) -> Path:
-    path = Path(reference)
-    for folder in (path, runs_dir / path, path.parent if path.name == JOURNAL else path):
-        if os.path.lexists(folder / JOURNAL):
-            return folder
-    found = ((read_identity(journal.parent), journal.parent) for journal in runs_dir.glob(f"*/{JOURNAL}"))
-    runs = sorted((identity[1], identity[0], folder) for identity, folder in found if identity)
-    for _, run_id, folder in reversed(runs):
-        if reference in ("latest", run_id):
-            return folder
+    if folder := run_at(Path(reference)) or run_at(runs_dir / reference):
+        return folder
+    return Path(pick_run(reference, _stored_runs(runs_dir), str(runs_dir)).folder or "")
+
+
+def pick_run(reference: str, runs: Iterable[StoredRun], place: str) -> StoredRun:
+    """The run with this id, or else the newest with this tag, or of all."""
+    if named := [run for run in runs if reference in ("latest", run.run_id, run.tag)]:
+        return max(named, key=lambda run: (run.run_id == reference, run.started_at, run.run_id))
     if reference == "latest":
-        raise InputError(f"no run in {runs_dir} yet; name a run folder, or the runs folder with --runs-dir")
-    raise InputError(f"'{reference}' is neither a run folder nor the id of a run in {runs_dir}")
+        raise InputError(f"no run in {place} yet; name a run folder, or the runs folder with --runs-dir")
+    raise InputError(f"'{reference}' is neither a run folder nor the id or tag of a run in {place}")
+
+
+def list_runs(runs_dir: Path) -> list[StoredRun]:
+    """With their states, oldest first."""
+    runs = sorted(_stored_runs(runs_dir), key=lambda run: (run.started_at, run.run_id))
+    return [run.model_copy(update={"state": _state(Path(run.folder or ""))}) for run in runs]
+
+
+def read_run(folder: Path) -> StoredRun | None:
+    """None unless the folder has a journal that opens with a plan."""
+    try:
+        plan = _leading_fields(folder / JOURNAL, before="kernels")
+        flags = {name: plan["request"][name] for name in ("tag", "qualify", "address") if name in plan["request"]}
+        own = {name: plan[name] for name in ("run_id", "started_at", "suites", "simulated")}
+        return StoredRun(**own, **flags, folder=str(folder))
+    except (OSError, KeyError, TypeError, ValueError):
+        return None
+
+
+def is_being_written(folder: Path) -> bool:
+    try:
+        with (folder / JOURNAL).open("rb") as journal:
+            fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def strangers_in(folder: Path, run_id: str) -> list[Path]:
+    """What is no part of the run, in a folder that --out named and that may have other uses."""
+    if folder.name == run_id:
+        return []
+    return sorted(path for path in folder.iterdir() if not any(map(path.match, _OWN_FILES)))
+
+
+@contextmanager
+def claim_series(run: StoredRun, runs_dir: Path, *, alone: bool) -> Iterator[None]:
+    """Held while a run goes on. It shows from the start, whereas a journal may wait minutes for nodes."""
+    claims, name = runs_dir / ".claims", hashlib.sha256(repr(run.series).encode()).hexdigest()[:16]
+    with ExitStack() as stack:
+        try:
+            claims.mkdir(parents=True, exist_ok=True)
+            claim = stack.enter_context((claims / name).open("a+"))
+        except OSError as error:
+            raise InputError(f"cannot write in {runs_dir}: {error.strerror}") from error
+        if alone:
+            going = [one.run_id for one in list_runs(runs_dir) if one.state == RUNNING and one.series == run.series]
+            try:
+                fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise _overlap(run.suites, going) from None
+            if going:
+                raise _overlap(run.suites, going)
+        fcntl.flock(claim, fcntl.LOCK_SH)
+        yield
+
+
+def _overlap(suites: Sequence[str], going: Sequence[str]) -> FarmError:
+    other = f"run {going[-1]}" if going else "another run"
+    return FarmError(f"{other} of {', '.join(suites)} is still going, so --no-overlap started nothing")
+
+
+def _stored_runs(runs_dir: Path) -> Iterator[StoredRun]:
+    return filter(None, (read_run(journal.parent) for journal in runs_dir.glob(f"*/{JOURNAL}")))
+
+
+def _state(folder: Path) -> str:
+    if is_being_written(folder):
+        return RUNNING
+    with suppress(OSError, KeyError, TypeError, ValueError), (folder / JOURNAL).open("rb") as journal:
+        with mmap.mmap(journal.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            end = text.rfind(b"\n")
+            start = text.rfind(b"\n", 0, end) + 1
+            last_at = from_json(text[start : min(end, start + _FIRST_READ_BYTES)], allow_partial=True)["at"]
+        summary = _leading_fields(folder / "summary.json", before="suites")
+        if summary["finished_at"] == last_at:  # or else it is that of an earlier sitting
+            return ExitCode(summary["exit_code"]).name.lower()
+    return CUT_SHORT
+
+
+def _leading_fields(path: Path, before: str) -> dict[str, Any]:
+    """Of the JSON object that opens a file, reading little more than it takes to reach the key `before`."""
+    with path.open("rb") as file:
+        text = b""
+        while more := file.read(max(_FIRST_READ_BYTES, len(text))):
+            text += more
+            fields = from_json(text, allow_partial=True)
+            if isinstance(fields, dict) and before in fields:
+                return fields
+    raise KeyError(before)

@@ -1,14 +1,17 @@
 """A cluster made with `ray start`, as an operator would make it."""
 
+import contextlib
+import secrets
 import shutil
 import socket
 import tempfile
+import urllib.request
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.support.commands import BIN, Started
+from tests.support.commands import BIN, Started, wait_until
 
 
 def require_no_network():
@@ -16,7 +19,14 @@ def require_no_network():
         pytest.skip("Ray is only started where there is nothing but loopback: use `make test`")
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
 class RayCluster:
+    _dashboard = ("--include-dashboard=false",)
+
     def __init__(self):
         require_no_network()
         self.home = Path(tempfile.mkdtemp(prefix="ray-", dir="/tmp"))
@@ -29,15 +39,18 @@ class RayCluster:
             "RAY_USAGE_STATS_REPORT_URL": "disabled:",
             "TEST_GATE": str(self.home),
         }
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            self._port = server.getsockname()[1]
+        self._port = free_port()
         self.address = f"127.0.0.1:{self._port}"
         self._nodes = []
 
     def add_node(self, *options, env=None):
-        head = ["--head", f"--port={self._port}", "--include-dashboard=false"]
+        head = ["--head", f"--port={self._port}", *self._dashboard]
         role = [f"--address={self.address}"] if self._nodes else head
-        common = ["--node-ip-address=127.0.0.1", "--object-store-memory=80000000", "--dashboard-agent-listen-port=0"]
+        common = [
+            "--node-ip-address=127.0.0.1",
+            "--object-store-memory=80000000",
+            f"--dashboard-agent-listen-port={free_port()}",
+        ]
         common += ["--min-worker-port=0", "--max-worker-port=0"]
         node = Started(BIN / "ray", "start", *role, *common, *options, env=self.env | (env or {}))
         self._nodes.append(node)
@@ -48,3 +61,30 @@ class RayCluster:
         for node in self._nodes * 2:  # twice, for whatever a node started as it was killed
             node.kill_all()
         shutil.rmtree(self.home, ignore_errors=True)
+
+
+class JobsCluster(RayCluster):
+    """A head with token auth and the Jobs API, whose own CPU stands in for two gfx942 unless `options` say otherwise.
+
+    `client_env` is all that a submitter needs besides `url`. The head's runs are in `runs_dir`.
+    """
+
+    def __init__(self, *options, env=None):
+        super().__init__()
+        port, self.token, self.runs_dir = free_port(), secrets.token_hex(16), self.home / "runs"
+        self.url = f"http://127.0.0.1:{port}"
+        self._dashboard = (f"--dashboard-port={port}", "--dashboard-host=127.0.0.1")
+        self.client_env = {"RAY_AUTH_TOKEN": self.token}
+        self.env |= self.client_env | {"RAY_AUTH_MODE": "token", "FARM_RUNS_DIR": str(self.runs_dir)}
+        stand_in = ("--num-gpus=2", "--labels=farm/arch=gfx942,farm/stand-in=true")
+        try:
+            self.head = self.add_node("--num-cpus=0", *(options or stand_in), env=env)
+            wait_until(self._takes_jobs)
+        except BaseException:
+            self.close()
+            raise
+
+    def _takes_jobs(self):
+        request = urllib.request.Request(f"{self.url}/api/jobs/", headers={"Authorization": f"Bearer {self.token}"})
+        with contextlib.suppress(OSError), urllib.request.urlopen(request, timeout=10):
+            return True

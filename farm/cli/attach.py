@@ -1,0 +1,25 @@
+"""`farm attach`: follow a run on a head, or collect one that has ended."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from farm.cli.finish import finish, launcher_from
+from farm.cli.options import head_option, reconnect_option, runs_dir_option, upload_option
+
+
+@click.command()
+@click.argument("run", default="latest")
+@head_option
+@click.option("--out", type=click.Path(path_type=Path), help="The local run folder. [default: RUNS_DIR/RUN_ID]")
+@runs_dir_option
+@upload_option
+@reconnect_option
+def attach(run: str, address: str | None, out: Path | None, runs_dir: Path, **options: Any) -> None:
+    """Follow a run on a head to its end, write its run folder here, and exit with its code.
+
+    RUN is a run id, a tag, 'latest', or the local folder of a run whose connection was lost.
+    Ctrl-C leaves the run going: `farm cancel` stops it.
+    """
+    finish(launcher_from(options).attach(run, address, runs_dir, out))

@@ -1,0 +1,25 @@
+"""`farm cancel`: stop a run on a head."""
+
+import click
+
+from farm.cli.options import head_option
+from farm.model.errors import InputError
+
+
+@click.command()
+@click.argument("run")
+@head_option
+def cancel(run: str, address: str | None) -> None:
+    """Stop a run on a head, and wait until it has. What it did is kept, and `farm resume` does the rest.
+
+    RUN is a run id, a tag, 'latest', or the run's local folder.
+    """
+    from farm.remote.head import connect
+    from farm.remote.launch import on_a_head
+
+    url, name = on_a_head(run, address)
+    with connect(url) as head:
+        if (going := head.job_of(name)) is None:
+            raise InputError(f"no job at {head.url} is running '{name}'; see `farm runs`")
+        head.stop_and_wait(going[0])
+    click.echo(f"Stopped run {going[1].run_id}")

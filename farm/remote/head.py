@@ -1,0 +1,109 @@
+"""A head as its submitters see it: give it an order, ask it a question, find and stop its runs."""
+
+import io
+import secrets
+import shlex
+import sys
+import time
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+
+from farm.model.errors import ExitCode, FarmError, InputError
+from farm.model.version import VERSION
+from farm.pool.jobs import TICK_S, JobsClient
+from farm.pool.jobs_address import parse_url
+from farm.remote.orders import ORDER_FILE, ListRuns, Order, Question
+from farm.remote.stream import JobStream
+from farm.remote.wire import Ended
+from farm.run import Interrupted
+from farm.store.journal import JOURNAL
+from farm.store.runs import STARTING, StoredRun, pick_run
+
+# Ray's own 3 s are too few for a large run to write its reports.
+STOP_GRACE_S = 120
+_QUESTION_RECONNECT_S = 20.0
+_RUN_KEY = "farm_run"
+_ERRORS: dict[ExitCode, type[FarmError]] = {ExitCode.BAD_INPUT: InputError, ExitCode.INTERRUPTED: Interrupted}
+T = TypeVar("T")
+
+
+class Head:
+    def __init__(self, client: JobsClient) -> None:
+        self._client = client
+        self.url = client.url
+
+    def give(self, order: Order, run: StoredRun | None = None, journal: Path | None = None) -> str:
+        """Returns the job's id. `run` is the one that the job will write."""
+        package = io.BytesIO()
+        with zipfile.ZipFile(package, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as files:
+            files.writestr(ORDER_FILE, order.model_dump_json())
+            if journal:
+                files.write(journal, JOURNAL)
+        job_id = "-".join(["farm", order.order, *([run.run_id] if run else []), secrets.token_hex(4)])
+        # Failing the head's PATH, farm may be where it is here: one image usually serves both.
+        entrypoint = f'PATH="$PATH":{shlex.quote(str(Path(sys.executable).parent))} exec farm job {VERSION}'
+        metadata = {_RUN_KEY: run.model_dump_json(include={"run_id", "started_at", "tag", "suites"})} if run else {}
+        environment = {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_GRACE_S), "RAY_JOB_STOP_SIGNAL": "SIGTERM"}
+        self._client.submit(job_id, entrypoint, package.getvalue(), metadata, environment)
+        return job_id
+
+    def stream(self, job_id: str, reconnect_s: float = _QUESTION_RECONNECT_S) -> JobStream:
+        return JobStream(self._client, job_id, reconnect_s)
+
+    def ask(self, question: Question, kind: type[T]) -> T:
+        answer = bytearray()
+        with closing(self.stream(self.give(question)).items()) as items:
+            for item in items:
+                if isinstance(item, bytes):
+                    answer += item
+                elif isinstance(item, Ended):
+                    self.raise_if_refused(item)
+        return TypeAdapter(kind).validate_json(answer)
+
+    def raise_if_refused(self, ended: Ended) -> None:
+        if ended.error:
+            raise _ERRORS.get(ended.exit_code, FarmError)(f"on the head at {self.url}: {ended.error}")
+
+    def jobs_going(self) -> dict[str, StoredRun]:
+        """The runs that jobs are writing, or are about to, by job id."""
+        return {
+            job.submission_id: StoredRun.model_validate_json(job.metadata[_RUN_KEY])
+            for job in self._client.jobs()
+            if job.is_going and job.submission_id and job.metadata and _RUN_KEY in job.metadata
+        }
+
+    def runs(self) -> list[StoredRun]:
+        """Oldest first, with those that have no journal yet."""
+        going = self.jobs_going().values()
+        runs = {run.run_id: run.model_copy(update={"state": STARTING}) for run in going}
+        runs |= {run.run_id: run for run in self.ask(ListRuns(), list[StoredRun])}
+        return sorted(runs.values(), key=lambda run: (run.started_at, run.run_id))
+
+    def job_of(self, reference: str) -> tuple[str, StoredRun] | None:
+        """The job that is writing this run, if one is."""
+        going = self.jobs_going()
+        if going and reference not in (run.run_id for run in going.values()):
+            reference = pick_run(reference, self.runs(), f"the runs folder of {self.url}").run_id
+        return next(((job_id, run) for job_id, run in going.items() if run.run_id == reference), None)
+
+    def stop(self, job_id: str) -> bool:
+        return self._client.stop(job_id)
+
+    def stop_and_wait(self, job_id: str) -> None:
+        deadline, was_told = time.monotonic() + 2 * STOP_GRACE_S, False
+        while (job := self._client.job(job_id)) and job.is_going:
+            if time.monotonic() > deadline:
+                raise FarmError(f"job {job_id} at {self.url} has not stopped; see Ray's dashboard")
+            was_told = was_told or self.stop(job_id)
+            time.sleep(TICK_S)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Head]:
+    with closing(JobsClient(parse_url(address))) as client:
+        yield Head(client)

@@ -1,0 +1,151 @@
+"""The job on the head: carries out one order, in the head's own runs folder."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TextIO, cast
+
+from pydantic_core import to_json
+from rich.console import Console
+
+from farm import submission
+from farm.model import defaults
+from farm.model.errors import FarmError, InputError
+from farm.model.summary import Summary
+from farm.model.text import one_line
+from farm.model.version import VERSION
+from farm.pool.choose import OWN_CLUSTER, Where
+from farm.remote.copy import JournalCopy
+from farm.remote.delivery import Delivery
+from farm.remote.orders import (
+    ORDER,
+    ORDER_FILE,
+    Fetch,
+    ListNodes,
+    ListRuns,
+    Order,
+    Preview,
+    Previewed,
+    Prune,
+    Question,
+    Resume,
+    Start,
+)
+from farm.remote.relay import Relay
+from farm.remote.wire import Ended
+from farm.run import Interrupted, survey_fleet
+from farm.store.journal import JOURNAL
+from farm.store.retention import prune
+from farm.store.runs import claim_series, list_runs, pick_run, read_run
+
+_MAX_NOTICES = 20
+
+
+def serve(submitters_version: str) -> int:
+    """Carries out the order in the working folder, and returns the job's exit code."""
+    text = Path(ORDER_FILE).read_bytes()
+    Path(ORDER_FILE).unlink()  # it may hold passwords, and Ray keeps the folder
+    # Said in plain text, since the two may not agree on messages.
+    if submitters_version != VERSION:
+        raise InputError(f"it has farm {VERSION}, and the submitter has {submitters_version}; install one on both")
+    try:
+        order = ORDER.validate_json(text)
+    except ValueError:
+        raise InputError(f"its farm {VERSION} is another build than the submitter's; install one on both") from None
+    _adopt_cluster()
+    runs_dir = Path.home() / Path(os.environ.get("FARM_RUNS_DIR") or defaults.RUNS_DIR).expanduser()
+    relay = Relay(sys.stdout)
+    try:
+        with relay.running():
+            ended = _Job(runs_dir, relay).carry_out(order)
+    except FarmError as error:
+        ended = Ended(exit_code=error.exit_code, error=one_line(str(error), limit=1000))
+    relay.end(ended)
+    return ended.exit_code
+
+
+def _adopt_cluster() -> None:
+    os.environ[OWN_CLUSTER] = os.environ.get("RAY_ADDRESS", "auto")
+    # Or every node would download the order, and start its workers in that folder.
+    if config := os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR"):
+        os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"] = json.dumps(json.loads(config) | {"runtime_env": {}})
+
+
+class _Job:
+    def __init__(self, runs_dir: Path, relay: Relay) -> None:
+        self._runs_dir, self._relay = runs_dir, relay
+        self._console = Console(file=cast(TextIO, relay), markup=False, emoji=False, highlight=False, width=1000)
+
+    def carry_out(self, order: Order) -> Ended:
+        if isinstance(order, Start):
+            return self._start(order)
+        if isinstance(order, Resume):
+            return self._resume(order)
+        if isinstance(order, Fetch):
+            run = pick_run(order.reference, list_runs(self._runs_dir), str(self._runs_dir))
+            self._relay.begin(run.run_id, Path(run.folder or ""))
+        else:
+            self._relay.send(to_json(self._answer(order)))
+        return Ended()
+
+    def _answer(self, question: Question) -> Any:
+        match question:
+            case ListRuns():
+                return list_runs(self._runs_dir)
+            case ListNodes():
+                return survey_fleet(Where(question.url))
+            case Prune():
+                return prune(self._runs_dir, question.retention, dry_run=question.dry_run)
+            case Preview():
+                previewed = self._submission(question)
+                return Previewed(plan=previewed.preview(), notices=tuple(previewed.notices))
+
+    def _submission(self, order: Start | Preview, run_id: str | None = None) -> submission.Submission:
+        request = order.request.model_copy(update={"out": None, "runs_dir": self._runs_dir})
+        return submission.Submission(request, self._console, order.inputs.unpacked(), run_id)
+
+    def _start(self, order: Start) -> Ended:
+        with claim_series(order.run, self._runs_dir, alone=order.no_overlap):
+            new = self._submission(order, order.run.run_id)
+            return self._sit(order.run.run_id, new.folder, order.delivery, lambda: new.run(watch=order.delivery.watch))
+
+    def _resume(self, order: Resume) -> Ended:
+        own = (Path(run.folder or "") for run in list_runs(self._runs_dir) if run.run_id == order.run_id)
+        folder = next(own, self._runs_dir / order.run_id)
+        with closing(JournalCopy(folder)) as copy, Path(JOURNAL).open("rb") as submitters:
+            for line in submitters:
+                if line.endswith(b"\n"):
+                    copy.take(line)
+        changes, watch = order.changes | {"runs_dir": self._runs_dir}, order.delivery.watch
+        run = read_run(folder)
+        assert run is not None  # the submitter has read the same plan
+        with claim_series(run, self._runs_dir, alone=False):
+            return self._sit(
+                run.run_id,
+                folder,
+                order.delivery,
+                lambda: submission.resume(folder, changes, self._console, lambda summary: None, watch),
+            )
+
+    def _sit(self, run_id: str, folder: Path, delivery: Delivery, run: Callable[[], Summary]) -> Ended:
+        delivery.check()
+        journal = folder / JOURNAL
+        earlier_bytes = journal.stat().st_size if journal.exists() else 0
+
+        def stop(number: int, frame: object) -> None:
+            """While the pool is open, the run has a handler of its own. After that, only tidying is left."""
+            if (journal.stat().st_size if journal.exists() else 0) == earlier_bytes:
+                raise Interrupted("stopped before the run began")
+
+        signal.signal(signal.SIGTERM, stop)
+        self._relay.begin(run_id, folder)
+        summary = run()
+        undelivered = tuple(delivery.deliver(summary, folder))
+        for problem in undelivered:
+            self._console.print(problem)
+        notices = tuple(one_line(notice, limit=1000) for notice in summary.notices[:_MAX_NOTICES])
+        return Ended(exit_code=summary.exit_code, notices=notices, undelivered=undelivered)

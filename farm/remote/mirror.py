@@ -1,0 +1,97 @@
+"""Turns the bytes of a head's journal into a local run folder and, as they come, into the progress display."""
+
+import math
+from pathlib import Path
+
+from pydantic import TypeAdapter
+from rich.console import Console
+
+from farm.model.errors import FarmError
+from farm.model.events import DeviceLost, DeviceReady, Event, Resumed
+from farm.model.plan import Plan
+from farm.remote.copy import JournalCopy
+from farm.report.progress import Progress
+
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+class Mirror:
+    def __init__(self, folder: Path, console: Console | None, earlier_bytes: float = math.inf) -> None:
+        """Without a console, only copies. The display begins after `earlier_bytes`, or at the first lull."""
+        self.folder, self._console, self._earlier_bytes = folder, console, earlier_bytes
+        self._copy: JournalCopy | None = None
+        self._partial = bytearray()
+        self._taken_bytes = 0
+        self._plan: Plan | None = None
+        self._history: list[Event] = []
+        self._progress: Progress | None = None
+
+    @property
+    def has_plan(self) -> bool:
+        return bool(self._taken_bytes)
+
+    @property
+    def has_grown(self) -> bool:
+        return bool(self._copy and self._copy.has_grown)
+
+    @property
+    def is_showing(self) -> bool:
+        return self._progress is not None
+
+    def take(self, data: bytes) -> None:
+        whole, newline, rest = data.rpartition(b"\n")
+        if newline:
+            text, self._partial = bytes(self._partial + whole), bytearray()
+            for line in text.split(b"\n"):
+                self._take_line(line + newline)
+        self._partial += rest
+        if self._progress:
+            self._progress.tick()
+
+    def lull(self) -> None:
+        if self._progress:
+            self._progress.tick()
+        elif self._earlier_bytes == math.inf:
+            self._show()
+
+    def close(self) -> None:
+        if self._progress:
+            self._progress.close()
+        if self._copy:
+            self._copy.close()
+
+    def _take_line(self, line: bytes) -> None:
+        self._copy = self._copy or JournalCopy(self.folder)  # not sooner: a run that never began leaves no folder
+        self._copy.take(line)
+        self._taken_bytes += len(line)
+        if self._console is None:
+            return
+        try:
+            record = _EVENT.validate_json(line) if self._plan else Plan.model_validate_json(line)
+        except ValueError as error:
+            raise FarmError("the head's journal is damaged, or comes from another version of farm") from error
+        if isinstance(record, Plan):
+            self._plan = record
+        elif self._progress:
+            self._progress.take(record)
+        else:
+            self._history.append(record)
+        if not self._progress and self._taken_bytes > self._earlier_bytes:
+            self._show()
+
+    def _show(self) -> None:
+        if self._plan is None or self._console is None:
+            return
+        self._progress = Progress(self._plan, self._console, self._history)
+        # The display takes history to be over, but whoever attaches joins a sitting whose devices are at work.
+        at_work: dict[int, DeviceReady] = {}
+        for event in self._history:
+            if isinstance(event, DeviceReady):
+                at_work[event.slot] = event
+            elif isinstance(event, DeviceLost):
+                at_work.pop(event.slot, None)
+            elif isinstance(event, Resumed):
+                at_work.clear()
+        for ready in at_work.values():
+            self._progress.take(ready)
+        self._history = []

@@ -1,0 +1,91 @@
+"""The head's end of the wire: writes a job's log, and copies a growing journal into it."""
+
+import io
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from farm.remote.wire import Began, Ended, Message, chunks_of, encode
+from farm.store.journal import JOURNAL
+
+_LOOK_INTERVAL_S = 0.5
+_HEARTBEAT_S = 10.0
+_BATCH_BYTES = 2**22
+
+
+class Relay(io.TextIOBase):
+    """As a file, it takes the lines that are meant for people."""
+
+    def __init__(self, log: TextIO) -> None:
+        self._log = log
+        self._lock = threading.RLock()
+        self._journal: Path | None = None
+        self._sent_bytes = 0
+        self._sent_at = time.monotonic()
+
+    def write(self, text: str) -> int:
+        with self._lock:
+            self._catch_up()  # so that the submitter knows whether its own display has taken over
+            self._put(text.encode("ascii", "backslashreplace").decode())
+        return len(text)
+
+    def send(self, data: bytes) -> None:
+        with self._lock:
+            for chunk in chunks_of(data, self._sent_bytes):
+                self._say(chunk)
+            self._sent_bytes += len(data)
+            self._sent_at = time.monotonic()
+
+    def begin(self, run_id: str, folder: Path) -> None:
+        """Sends what the journal has so far, and from now on what it gains."""
+        journal = folder / JOURNAL
+        with self._lock:
+            self._say(Began(run_id=run_id, earlier_bytes=journal.stat().st_size if journal.exists() else 0))
+            self._journal = journal
+            self._catch_up()
+
+    def end(self, ended: Ended) -> None:
+        self._say(ended.model_copy(update={"sent_bytes": self._sent_bytes}))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        done = threading.Event()
+
+        def keep_up() -> None:
+            while not done.wait(_LOOK_INTERVAL_S):
+                self._catch_up()
+                if time.monotonic() - self._sent_at > _HEARTBEAT_S:
+                    self.send(b"")
+
+        thread = threading.Thread(target=keep_up, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        with self._lock:
+            if self._journal is None or not self._journal.exists():
+                return
+            with self._journal.open("rb") as journal:
+                journal.seek(self._sent_bytes)
+                # Whole lines only: a resume drops a half-written one.
+                while lines := journal.readlines(_BATCH_BYTES):
+                    is_torn = not lines[-1].endswith(b"\n")
+                    if whole := b"".join(lines[:-1] if is_torn else lines):
+                        self.send(whole)
+                    if is_torn:
+                        return
+
+    def _say(self, message: Message) -> None:
+        self._put(encode(message))
+
+    def _put(self, text: str) -> None:
+        self._log.write(text)
+        self._log.flush()

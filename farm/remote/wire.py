@@ -1,0 +1,74 @@
+"""What a head says back. The Jobs API has no route for a job's files, so messages are lines of the job's log.
+
+Each job sends one stream of bytes in chunks: a run's journal, or the JSON that answers a question.
+The log's other lines are for people.
+"""
+
+import json
+import zlib
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from farm.model.base import Frozen
+from farm.model.errors import ExitCode, FarmError
+
+_MARK = "@farm "
+# Ray's relay drops the connection at a line of 4 MiB.
+_CHUNK_BYTES = 2**19
+# It names a folder and a job.
+RunId = Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")]
+
+
+class Began(Frozen):
+    """The head has accepted the run, or found it."""
+
+    message: Literal["began"] = "began"
+    run_id: RunId
+    earlier_bytes: int = 0  # of the journal, from before this sitting
+
+
+class Chunk(Frozen):
+    """An empty one says that the job is alive."""
+
+    message: Literal["chunk"] = "chunk"
+    offset: int
+    deflated: bytes
+
+    @property
+    def data(self) -> bytes:
+        return zlib.decompress(self.deflated)
+
+
+class Ended(Frozen):
+    """The last message. A job that ends without it has died."""
+
+    message: Literal["ended"] = "ended"
+    sent_bytes: int = 0
+    exit_code: ExitCode = ExitCode.PASSED
+    error: str | None = None  # in place of a summary or an answer
+    notices: tuple[str, ...] = ()  # the summary's first, which is where those that no journal holds are
+    undelivered: tuple[str, ...] = ()
+
+
+Message = Began | Chunk | Ended
+_MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="message")])
+
+
+def chunks_of(data: bytes, offset: int) -> Iterator[Chunk]:
+    for start in range(0, max(1, len(data)), _CHUNK_BYTES):
+        yield Chunk(offset=offset + start, deflated=zlib.compress(data[start : start + _CHUNK_BYTES]))
+
+
+def encode(message: Message) -> str:
+    return _MARK + json.dumps(message.model_dump(mode="json")) + "\n"  # in ASCII, whatever the head's locale
+
+
+def decode(line: str) -> Message | str:
+    if not line.startswith(_MARK):
+        return line
+    try:
+        return _MESSAGE.validate_json(line.removeprefix(_MARK))
+    except ValueError as error:
+        raise FarmError("the job's log is damaged, or comes from another version of farm") from error

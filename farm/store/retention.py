@@ -1,0 +1,91 @@
+"""Which runs a runs folder may lose, and their removal. This is the only code that deletes a user's results."""
+
+import fcntl
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import Field
+
+from farm.model.base import Frozen
+from farm.store.journal import JOURNAL
+from farm.store.runs import RUNNING, StoredRun, list_runs, strangers_in
+
+
+class Retention(Frozen):
+    """A run goes only if every one of these lets it."""
+
+    older_than_s: float = Field(default=0.0, ge=0)
+    keep: int = Field(default=0, ge=0)  # of each series
+    include_tagged: bool = False
+
+
+class Pruned(Frozen):
+    runs_dir: str
+    removed: tuple[StoredRun, ...]  # or, in a dry run, to be removed
+    kept: int
+    spared: tuple[str, ...]  # why a run that was due stays
+    problems: tuple[str, ...]
+
+
+def past_retention(runs: Sequence[StoredRun], retention: Retention, now: datetime) -> list[StoredRun]:
+    """`runs` and the result are oldest first. A run that is still going takes no finished one's place."""
+    newer: Counter[object] = Counter()
+    due = []
+    for run in reversed(runs):
+        is_old = not retention.older_than_s or (now - run.started_at).total_seconds() > retention.older_than_s
+        if is_old and newer[run.series] >= retention.keep:
+            due.append(run)
+        newer[run.series] += run.state != RUNNING
+    return due[::-1]
+
+
+def prune(runs_dir: Path, retention: Retention, *, dry_run: bool) -> Pruned:
+    runs = list_runs(runs_dir)
+    removed, spared, problems = [], [], []
+    for run in past_retention(runs, retention, datetime.now(UTC)):
+        folder = Path(run.folder or "")
+        try:
+            if reason := _reason_to_spare(run, folder, retention):
+                spared.append(f"{folder}: {reason}")
+                continue
+            if not dry_run:
+                _remove(folder)
+            removed.append(run)
+        except BlockingIOError:
+            spared.append(f"{folder}: it is still being written")
+        except OSError as error:
+            problems.append(f"cannot remove {folder}: {error.strerror}")
+    return Pruned(
+        runs_dir=str(runs_dir),
+        removed=tuple(removed),
+        kept=len(runs) - len(removed),
+        spared=tuple(spared),
+        problems=tuple(problems),
+    )
+
+
+def _reason_to_spare(run: StoredRun, folder: Path, retention: Retention) -> str | None:
+    if run.state == RUNNING:
+        return "it is still being written"
+    if run.tag and not retention.include_tagged:
+        return f"it is tagged '{run.tag}'"
+    if folder.is_symlink():
+        return "it is a link"
+    if strangers := strangers_in(folder, run.run_id):
+        return f"it holds {strangers[0].name}, which farm did not write"
+    return None
+
+
+def _remove(folder: Path) -> None:
+    with (folder / JOURNAL).open("rb+") as journal:
+        fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)  # as a resume would
+        # The journal goes last, so that a removal cut short leaves a run for the next one to find.
+        for path in sorted(folder.iterdir(), key=lambda path: path.name == JOURNAL):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+    folder.rmdir()
