@@ -34,7 +34,10 @@ def resume(run: str, runs_dir: Path, **options: Any) -> None:
 
     RUN is a run folder, a run id, a tag or 'latest'.
     """
-    from farm.remote.lookup import local_run
+    from farm.remote.lookup import head_that_has, local_run
 
     launcher = launcher_from(options)
-    finish(launcher.resume(local_run(run, runs_dir, options["address"]), flags_given(options)))
+    changes = flags_given(options)
+    if url := head_that_has(run, options["address"]):
+        changes["address"] = url
+    finish(launcher.resume(local_run(run, runs_dir, options["address"]), changes))

@@ -26,7 +26,7 @@ def submit(rerun_failed: str | None, dry_run: bool, **options: Any) -> None:
 
     from farm.model.request import Request
     from farm.remote.launch import preview
-    from farm.remote.lookup import local_run, with_login
+    from farm.remote.lookup import head_that_has, local_run, way_back
     from farm.report.console import plain_console
     from farm.report.preview import print_plan
     from farm.submission import failures_again
@@ -36,13 +36,16 @@ def submit(rerun_failed: str | None, dry_run: bool, **options: Any) -> None:
         request, inputs = Request(**options), None
     else:
         changes = flags_given(options) | {"runs_dir": options["runs_dir"]}
+        if url := head_that_has(rerun_failed, options["address"]):
+            changes |= {} if options["simulate"] else {"address": url}
         again = failures_again(local_run(rerun_failed, options["runs_dir"], options["address"]), changes)
         if not isinstance(again, tuple):
             click.echo(
                 f"Run {again.run_id} has no failure" + (", but is incomplete: see `farm resume`." if not again else ".")
             )
             sys.exit(again.exit_code)
-        request, inputs = again[0].model_copy(update={"address": with_login(again[0].address)}), again[1]
+        request, inputs = again
+        request = request.model_copy(update={"address": changes.get("address") or way_back(request.address)})
     if dry_run:
         print_plan(*preview(request, inputs, launcher.console), plain_console())
     else:

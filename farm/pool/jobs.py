@@ -51,6 +51,10 @@ class _Version(BaseModel):
     ray_version: str
 
 
+class _Log(BaseModel):
+    logs: str
+
+
 class _Stop(BaseModel):
     stopped: bool
 
@@ -93,7 +97,10 @@ class JobsClient:
         self._call("PUT", f"/api/packages/gcs/{package}", data=zipped)
         runtime_env = {"working_dir": f"gcs://{package}", "env_vars": dict(environment)}
         job = {"submission_id": job_id, "entrypoint": entrypoint, "runtime_env": runtime_env, "metadata": {**metadata}}
-        self._call("POST", "/api/jobs/", json=job)
+        try:
+            self._call("POST", "/api/jobs/", json=job)
+        except Unreachable as error:
+            raise Unreachable(f"{error}; it may have started job {job_id} all the same") from None
 
     def job(self, job_id: str) -> Job | None:
         """None if the head knows no such job, as after its restart."""
@@ -111,6 +118,9 @@ class JobsClient:
             return self._read(_Stop, "POST", f"/api/jobs/{job_id}/stop").stopped
         except _NotFound:
             return False
+
+    def log(self, job_id: str) -> str:
+        return self._read(_Log, "GET", f"/api/jobs/{job_id}/logs").logs
 
     def tail(self, job_id: str) -> Generator[str, None, None]:
         """The job's log from its start, in pieces, with an empty one for each quiet tick.

@@ -7,6 +7,10 @@ from farm.model.errors import InputError
 from farm.store.journal import JournalError, JournalWriter
 
 
+class Diverged(InputError):
+    pass
+
+
 class JournalCopy(JournalWriter):
     """Takes a journal's lines from its first, and appends those that it lacks. It never replaces one."""
 
@@ -24,7 +28,7 @@ class JournalCopy(JournalWriter):
         is_first = not self._matched_bytes
         if own.endswith(b"\n") or (is_first and not line.startswith(own)):
             what = "another run" if is_first else "this run, but the two copies were resumed apart"
-            raise InputError(f"{self.folder} already holds {what}; it was left as it is")
+            raise Diverged(f"{self.folder} already holds {what}; it was left as it is")
         try:
             if own:  # half a line, from a writer that was killed
                 os.ftruncate(self._fd, self._matched_bytes)

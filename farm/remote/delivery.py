@@ -30,7 +30,7 @@ class Delivery(Frozen):
         if self.pushgateway:
             Pushgateway(self.pushgateway)
         if self.upload:
-            import fsspec  # late: few runs upload
+            import fsspec  # type: ignore[import-untyped]  # late: few runs upload
 
             protocol = fsspec.core.split_protocol(self.upload.rpartition("::")[2])[0]
             try:

@@ -12,17 +12,19 @@ from pathlib import Path
 from rich.console import Console
 
 from farm.model.errors import ExitCode, FarmError
-from farm.model.events import Stopped
+from farm.model.events import DeviceReady, Finished, Stopped
 from farm.model.summary import Summary
 from farm.model.text import printable
 from farm.pool.jobs import Unreachable
+from farm.remote.copy import Diverged
 from farm.remote.head import Head
 from farm.remote.lookup import fetch
 from farm.remote.mirror import Mirror
 from farm.remote.stream import JobDied, Trouble
 from farm.remote.wire import Began, Ended
 from farm.run import Interrupted, report
-from farm.store.journal import JOURNAL, read_journal
+from farm.store.journal import read_journal
+from farm.store.runs import is_being_written, read_run
 
 _STOP_PATIENCE_S = 15.0  # for the head to be told; Kubernetes kills a pod 30 s after its SIGTERM
 
@@ -44,7 +46,7 @@ class Follower:
         self._was_told = False
 
     def until_accepted(self, reconnect_s: float) -> None:
-        with closing(self._head.stream(self._job_id, reconnect_s).items()) as items:
+        with self._head.follow(self._job_id, reconnect_s) as items:
             for item in items:
                 self._obey_signals()
                 if isinstance(item, Ended):
@@ -63,7 +65,9 @@ class Follower:
             with suppress(FarmError):  # the head's journal may have more than its log
                 fetch(self._head, self._run_id, folder.parent, folder)
             return Followed(self._cut_short(folder, death), is_over=True)
-        except (Unreachable, Interrupted) as error:
+        except Diverged:
+            raise
+        except FarmError as error:
             address = f"--address {self._head.url}"
             advice = f"the run may go on: farm attach (or cancel) {self._run_id} {address}"
             left = (Interrupted if self._signals else FarmError)(f"{error}; {advice}")
@@ -77,7 +81,7 @@ class Follower:
 
     def _copy(self, folder: Path, reconnect_s: float) -> Ended:
         with ExitStack() as stack:
-            for item in stack.enter_context(closing(self._head.stream(self._job_id, reconnect_s).items())):
+            for item in stack.enter_context(self._head.follow(self._job_id, reconnect_s)):
                 mirror = self._mirror
                 if isinstance(item, Ended):
                     return item
@@ -97,7 +101,8 @@ class Follower:
 
     def _cut_short(self, folder: Path, error: FarmError) -> Summary:
         """The reason stays out of the journal, which must remain the start of the head's."""
-        if not (folder / JOURNAL).exists():
+        run = read_run(folder)
+        if run is None or run.run_id != self._run_id or is_being_written(folder):
             raise error
         stopped = Stopped(reason=str(error), by_signal=error.exit_code == ExitCode.INTERRUPTED)
         return report(read_journal(folder)[0], folder, [stopped])
@@ -116,6 +121,15 @@ class Follower:
         is_late = not self._was_told and time.monotonic() - self._signalled_at > _STOP_PATIENCE_S
         if is_late or len(self._signals) > 1:
             raise Interrupted(f"left on {self._signals[-1]}, before the job had stopped")
+
+
+def as_it_was_left(folder: Path) -> Summary:
+    """Of a run that no job is writing. Even with every case passed, one without an end has died."""
+    plan, events = read_journal(folder)
+    is_open = True
+    for event in events:
+        is_open = isinstance(event, DeviceReady) or (is_open and not isinstance(event, Finished | Stopped))
+    return report(plan, folder, [Stopped(reason="the run has no end on record, and no job")] * is_open)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import sys
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,8 +17,8 @@ from farm.model.errors import ExitCode, FarmError, InputError
 from farm.model.version import VERSION
 from farm.pool.jobs import TICK_S, JobsClient
 from farm.pool.jobs_address import parse_url
-from farm.remote.orders import ORDER_FILE, ListRuns, Order, Question
-from farm.remote.stream import JobStream
+from farm.remote.orders import ORDER_FILE, Fetch, ListRuns, Order, Question
+from farm.remote.stream import Items, JobStream
 from farm.remote.wire import Ended
 from farm.run import Interrupted
 from farm.store.journal import JOURNAL
@@ -52,12 +52,15 @@ class Head:
         self._client.submit(job_id, entrypoint, package.getvalue(), metadata, environment)
         return job_id
 
-    def stream(self, job_id: str, reconnect_s: float = _QUESTION_RECONNECT_S) -> JobStream:
-        return JobStream(self._client, job_id, reconnect_s)
+    def follow(self, job_id: str, reconnect_s: float) -> AbstractContextManager[Items]:
+        return closing(JobStream(self._client, job_id, reconnect_s, live=True).items())
+
+    def reply_to(self, order: Question | Fetch) -> AbstractContextManager[Items]:
+        return closing(JobStream(self._client, self.give(order), _QUESTION_RECONNECT_S, live=False).items())
 
     def ask(self, question: Question, kind: type[T]) -> T:
         answer = bytearray()
-        with closing(self.stream(self.give(question)).items()) as items:
+        with self.reply_to(question) as items:
             for item in items:
                 if isinstance(item, bytes):
                     answer += item

@@ -20,9 +20,8 @@ from farm.model.summary import Summary
 from farm.pool.choose import Where
 from farm.pool.jobs_address import parse_url
 from farm.remote.delivery import Delivery
-from farm.remote.lookup import fetch, head_address, with_login
+from farm.remote.lookup import fetch, head_address, way_back
 from farm.remote.orders import Order, PackedInputs, Preview, Previewed, Resume, Start
-from farm.run import Interrupted, report
 from farm.store.journal import JOURNAL, read_journal
 from farm.store.runs import StoredRun, claim_series, new_run_id, read_run, require_unused, run_at
 from farm.submission import Inputs, Submission, read_inputs
@@ -81,7 +80,7 @@ class Launcher:
 
     def resume(self, folder: Path, changes: dict[str, Any]) -> Outcome:
         run = _run_in(folder)
-        address = changes.get("address") or with_login(run.address)
+        address = changes.get("address") or way_back(run.address)
         url = head_address(address) if address else None
         self._check(url)
         if url is None:
@@ -96,7 +95,7 @@ class Launcher:
         return self._give(url, order, run, folder, journal=folder / JOURNAL)
 
     def attach(self, reference: str, address: str | None, runs_dir: Path, out: Path | None) -> Outcome:
-        from farm.remote.follow import Follower, noting_signals
+        from farm.remote.follow import Follower, as_it_was_left, noting_signals
         from farm.remote.head import connect
 
         self.delivery.check()
@@ -110,7 +109,7 @@ class Launcher:
                     follower = Follower(head, job_id, run.run_id, self.console, signals, ours=False)
                     return self._end(follower.until_ended(folder, self.reconnect_s), folder)
             folder = fetch(head, name, runs_dir, out)
-        self.on_summary(summary := report(read_journal(folder)[0], folder), folder)
+        self.on_summary(summary := as_it_was_left(folder), folder)
         return Outcome(summary.run_id, summary, self.delivery.deliver(summary, folder))
 
     def _check(self, url: str | None) -> None:
@@ -127,9 +126,7 @@ class Launcher:
         from farm.remote.follow import Follower, noting_signals  # late, like all that needs aiohttp
         from farm.remote.head import connect
 
-        with noting_signals() as signals, connect(url) as head:
-            if signals:
-                raise Interrupted(f"interrupted by {signals[0]} before the run began")
+        with connect(url) as head, noting_signals() as signals:
             follower = Follower(head, head.give(order, run, journal), run.run_id, self.console, signals, ours=True)
             if self.detach:
                 follower.until_accepted(self.reconnect_s)
@@ -171,7 +168,7 @@ def on_a_head(reference: str, address: str | None) -> tuple[str, str]:
     """A head's address, and what a run is called there. A local copy knows both."""
     if folder := run_at(Path(reference)):
         run = _run_in(folder)
-        reference, address = run.run_id, address or with_login(run.address)
+        reference, address = run.run_id, address or way_back(run.address)
     if (url := head_address(address)) is None:
         raise InputError("this is for a run on a head: give --address http://HEAD:8265")
     return url, reference

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from farm.model.fleet import Fleet
 from farm.pool.choose import Where, address_in_force
-from farm.pool.jobs_address import is_url, parse_url
+from farm.pool.jobs_address import is_url
 from farm.run import report, survey_fleet
 from farm.store.journal import read_journal
 from farm.store.runs import StoredRun, find_run, is_being_written, list_runs, run_at
@@ -21,16 +21,19 @@ def head_address(address: str | None) -> str | None:
     return address if is_url(address) else None
 
 
-def with_login(recorded: str | None) -> str | None:
-    """A run's own address. Its record lacks the password, which the environment's address may have."""
-    usual = head_address(None)
-    return usual if usual and parse_url(usual).url == recorded else recorded
+def way_back(recorded: str | None) -> str | None:
+    """To where a run began. The environment's URL wins over the run's, which may be one inside a cluster."""
+    return (head_address(None) or recorded) if is_url(recorded or "") else recorded
+
+
+def head_that_has(reference: str, address: str | None) -> str | None:
+    """The head in whose runs folder `reference` is looked up, if it is."""
+    return None if run_at(Path(reference)) else head_address(address)
 
 
 def local_run(reference: str, runs_dir: Path, address: str | None) -> Path:
     """`reference` is a run folder, a run id, a tag or 'latest'. A head's run is copied into `runs_dir`."""
-    url = head_address(address)
-    if url is None or run_at(Path(reference)):
+    if (url := head_that_has(reference, address)) is None:
         return find_run(reference, runs_dir)
 
     from farm.remote.head import connect  # late: most lookups are local
@@ -67,7 +70,7 @@ def fetch(head: "Head", reference: str, runs_dir: Path, out: Path | None = None)
     from farm.remote.wire import Began, Ended
 
     with ExitStack() as stack:
-        for item in stack.enter_context(closing(head.stream(head.give(Fetch(reference=reference))).items())):
+        for item in stack.enter_context(head.reply_to(Fetch(reference=reference))):
             if isinstance(item, Began):
                 folder = out or runs_dir / item.run_id
                 if is_being_written(folder) and out is None:  # by a submit that follows the run

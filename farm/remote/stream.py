@@ -1,17 +1,19 @@
 """The submitter's end of the wire: a job's messages, each once and in order, across dropped connections."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 
 from farm.model.errors import ExitCode, FarmError
 from farm.model.text import duration_text, one_line
-from farm.pool.jobs import TICK_S, Job, JobsClient, Unreachable
+from farm.pool.jobs import Job, JobsClient, Unreachable
 from farm.remote.wire import Began, Chunk, Ended, decode
 
 # A job speaks every ten seconds, so this much silence is a connection that died without a word.
 _SILENCE_S = 35.0
+_POLL_S = 0.3
 _NOT_ON_PATH = 127
+Items = Generator[Began | Ended | bytes | str | None, None, None]
 
 
 class JobDied(FarmError):
@@ -37,23 +39,19 @@ class JobDied(FarmError):
         super().__init__(one_line(reason, limit=500))
 
 
-class Lost(Unreachable):
-    """The job may well go on."""
-
-
 class Trouble(str):
     """A line about the connection."""
 
 
 class JobStream:
-    def __init__(self, client: JobsClient, job_id: str, reconnect_s: float) -> None:
-        self._client, self._job_id, self._reconnect_s = client, job_id, reconnect_s
+    def __init__(self, client: JobsClient, job_id: str, reconnect_s: float, *, live: bool) -> None:
+        """Unless `live`, the log is read once, at the job's end. For a short job that is sooner."""
+        self._client, self._job_id, self._reconnect_s, self._live = client, job_id, reconnect_s, live
         self._lines_read = 0
         self._last_words = ""
         self._received_bytes = 0
-        self._lost_at: float | None = None
 
-    def items(self) -> Generator[Began | Ended | bytes | str | None, None, None]:
+    def items(self) -> Items:
         """The stream's bytes, lines for people, and None now and then, up to `Ended`. Raises without one."""
         with closing(self._lines()) as lines:
             for line in lines:
@@ -77,42 +75,44 @@ class JobStream:
             raise FarmError(f"part of the job's log at {self._client.url} is missing")
 
     def _lines(self) -> Generator[str | None, None, None]:
-        has_ended = False
+        heard_at, is_troubled = time.monotonic(), False
         while True:
             try:
-                lines_before = self._lines_read
                 job = self._client.job(self._job_id)
-                # Only a pass that began after the job's end, and brought nothing new, has seen the whole log.
-                has_ended = job is None or not job.is_going
-                if job is not None:
-                    yield from self._new_lines()
-                if has_ended and self._lines_read == lines_before:
+                if job is None or not job.is_going:
+                    yield from self._new_lines([self._client.log(self._job_id)] if job else [])
                     raise JobDied(self._client.url, job, self._last_words)
+                heard_at = time.monotonic()
+                if self._live:
+                    with closing(self._client.tail(self._job_id)) as pieces:
+                        for line in self._new_lines(pieces):
+                            heard_at = time.monotonic()
+                            if is_troubled:
+                                is_troubled = False
+                                yield Trouble("connected again")
+                            yield line
             except Unreachable as error:
-                if self._lost_at is None:
-                    self._lost_at = time.monotonic()
+                # Where only the WebSocket is blocked, the head is still heard, and the log comes at the end.
+                if time.monotonic() - heard_at > self._reconnect_s:
+                    raise
+                if not is_troubled:
+                    is_troubled = True
                     yield Trouble(f"{error}; trying again for {duration_text(self._reconnect_s)}")
-                elif time.monotonic() - self._lost_at > self._reconnect_s:
-                    raise Lost(str(error)) from None
-            time.sleep(TICK_S)
+            time.sleep(_POLL_S)
             yield None
 
-    def _new_lines(self) -> Iterator[str | None]:
+    def _new_lines(self, pieces: Iterable[str]) -> Iterator[str | None]:
         """Ray sends the log from its start each time."""
-        to_skip, partial, heard_at = self._lines_read, "", time.monotonic()
-        with closing(self._client.tail(self._job_id)) as pieces:
-            for piece in pieces:
-                if piece and self._lost_at is not None:
-                    self._lost_at = None
-                    yield Trouble("connected again")
-                *lines, partial = (partial + piece).split("\n")
-                for line in lines[to_skip:]:
-                    self._lines_read += 1
-                    yield line
-                to_skip = max(0, to_skip - len(lines))
-                if piece:
-                    heard_at = time.monotonic()
-                elif time.monotonic() - heard_at > _SILENCE_S:
-                    return
-                else:
-                    yield None
+        to_skip, partial, piece_at = self._lines_read, "", time.monotonic()
+        for piece in pieces:
+            *lines, partial = (partial + piece).split("\n")
+            for line in lines[to_skip:]:
+                self._lines_read += 1
+                yield line
+            to_skip = max(0, to_skip - len(lines))
+            if piece:
+                piece_at = time.monotonic()
+            elif time.monotonic() - piece_at > _SILENCE_S:
+                return
+            else:
+                yield None

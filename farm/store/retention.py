@@ -35,10 +35,11 @@ def past_retention(runs: Sequence[StoredRun], retention: Retention, now: datetim
     newer: Counter[object] = Counter()
     due = []
     for run in reversed(runs):
+        series = (run.simulated, run.series)
         is_old = not retention.older_than_s or (now - run.started_at).total_seconds() > retention.older_than_s
-        if is_old and newer[run.series] >= retention.keep:
+        if is_old and newer[series] >= retention.keep:
             due.append(run)
-        newer[run.series] += run.state != RUNNING
+        newer[series] += run.state != RUNNING
     return due[::-1]
 
 

@@ -48,7 +48,7 @@ class StoredRun(Frozen):
     @property
     def series(self) -> tuple[object, ...]:
         """Runs that do the same job, night after night, have this in common."""
-        return (self.qualify, self.simulated, *sorted(self.suites))
+        return (self.qualify, *sorted(self.suites))
 
 
 def new_run_id(started_at: datetime) -> str:
@@ -94,10 +94,12 @@ def list_runs(runs_dir: Path) -> list[StoredRun]:
 def read_run(folder: Path) -> StoredRun | None:
     """None unless the folder has a journal that opens with a plan."""
     try:
-        plan = _leading_fields(folder / JOURNAL, before="kernels")
-        flags = {name: plan["request"][name] for name in ("tag", "qualify", "address") if name in plan["request"]}
-        own = {name: plan[name] for name in ("run_id", "started_at", "suites", "simulated")}
-        return StoredRun(**own, **flags, folder=str(folder))
+        plan = _plan_up_to_its_cases(folder / JOURNAL)
+        flags = {
+            name: plan["request"][name] for name in ("tag", "qualify", "address") if name in plan.get("request", ())
+        }
+        own = {name: plan[name] for name in ("run_id", "started_at", "suites", "simulated") if name in plan}
+        return StoredRun(**own, **flags, folder=str(folder)) if plan["event"] == "plan" else None
     except (OSError, KeyError, TypeError, ValueError):
         return None
 
@@ -157,19 +159,21 @@ def _state(folder: Path) -> str:
             end = text.rfind(b"\n")
             start = text.rfind(b"\n", 0, end) + 1
             last_at = from_json(text[start : min(end, start + _FIRST_READ_BYTES)], allow_partial=True)["at"]
-        summary = _leading_fields(folder / "summary.json", before="suites")
+        with (folder / "summary.json").open("rb") as file:
+            summary = from_json(file.read(_FIRST_READ_BYTES), allow_partial=True)
         if summary["finished_at"] == last_at:  # or else it is that of an earlier sitting
             return ExitCode(summary["exit_code"]).name.lower()
     return CUT_SHORT
 
 
-def _leading_fields(path: Path, before: str) -> dict[str, Any]:
-    """Of the JSON object that opens a file, reading little more than it takes to reach the key `before`."""
-    with path.open("rb") as file:
-        text = b""
-        while more := file.read(max(_FIRST_READ_BYTES, len(text))):
+def _plan_up_to_its_cases(journal: Path) -> Any:
+    """Or as much as there is: a run whose plan was cut short is still the latest."""
+    text = b""
+    plan: Any = {}
+    with journal.open("rb") as file:
+        while "kernels" not in plan and not text.endswith(b"\n"):
+            if not (more := file.readline(max(_FIRST_READ_BYTES, len(text)))):
+                break
             text += more
-            fields = from_json(text, allow_partial=True)
-            if isinstance(fields, dict) and before in fields:
-                return fields
-    raise KeyError(before)
+            plan = from_json(text, allow_partial=True)
+    return plan
