@@ -3,8 +3,8 @@
     python -m benchmarks.check_cost [--sizes 2048 4096] [--rounds 5]
 
 bf16, one thread, both sides in one run. The checks' time is all that `Checker.run` does except the kernel's
-launches and drawing the case's own inputs, which a run without checks would pay too. As in a worker, the copy
-of the output goes to memory kept from earlier cases; "first" is the case that has to fault that memory in.
+launches and drawing the case's own inputs, which a run without checks would pay too. As in a worker, the repeat
+writes to memory kept from earlier cases; "first" is the case that has to fault that memory in.
 Memory is measured in a fresh process for each size.
 """
 

@@ -27,7 +27,7 @@ class Launcher:
         self._bind = bind
         self._clock = clock
         self._tracer = tracer
-        self._operands: Operands | None = None
+        self._has_launched_the_case = False  # and not only its probes
         self._real: Operands | None = None
         self.device_kernels: list[str] | None = None
         # Of the latest launch, if it repeated an earlier one and so was warm and untraced.
@@ -41,9 +41,10 @@ class Launcher:
 
     def launch(self, operands: Operands) -> Numerics:
         gemm = gemm_of(operands)
-        is_repeat = operands is self._operands
+        is_repeat = self._has_launched_the_case
         if not is_repeat:
-            self._operands, self.bound = operands, self._bind(gemm, operands.problem)
+            self.bound = self._bind(gemm, operands.problem)
+            self._has_launched_the_case = operands is self._real
         tracing: AbstractContextManager[None] = nullcontext()
         if self._tracer and operands is self._real and self.device_kernels is None:
             self.device_kernels = []

@@ -6,6 +6,7 @@ reference runs where it is cheap, and after a failure, to describe it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -19,7 +20,7 @@ from farm.validate.arena import Arena
 from farm.validate.block import Block, block_at, screen_tiles
 from farm.validate.diagnose import Diagnosis
 from farm.validate.full_reference import is_cheap, output_tiles, reference_blocks, reference_tile
-from farm.validate.guards import Guards, has_sentinel_or_overflow, reset_output, sentinel_byte
+from farm.validate.guards import Guards, has_sentinel_or_overflow, reset_output, sentinel_byte, stray_writes
 from farm.validate.host_reference import host_blocks
 from farm.validate.operands import Buffer, Operands, same_bits
 from farm.validate.probe import Probe, signs_to_probe
@@ -40,7 +41,7 @@ class Checker:
         seed: int,
         arena: Arena,
     ) -> None:
-        """`arena` holds the first launch's output, for the later ones to be compared with."""
+        """`arena` holds the output of the launches after the first, which stays to be compared with them."""
         self._arena = arena
         self.operands = operands
         self._problem = operands.problem
@@ -75,7 +76,15 @@ class Checker:
         self._first_launch()
         if not self.passed:
             return
-        self._first_output = self.operands.d.copy_into(self._arena)
+        first = self._first_output = self.operands.d
+        later = Buffer.allocate(
+            first.element,
+            first.layout,
+            self.operands.device,
+            guard_page="guard_pages" in self._outcomes,
+            arena=self._arena,
+        )
+        self.operands = replace(self.operands, d=later)
         for repeat in range(1, self._settings.repeat + 1):
             self._launch_the_case()
             self._compare_with_first("repeat", self.operands.d, f"repeat {repeat} of {self._settings.repeat}")
@@ -126,7 +135,7 @@ class Checker:
 
     def _note_violations(self, guards: Guards) -> bool:
         modified = list(guards.modified_inputs())
-        self._violations |= dict.fromkeys([*guards.stray_writes(), *modified])
+        self._violations |= dict.fromkeys([*stray_writes(self.operands.d), *modified])
         self._record("guards", not self._violations)
         return bool(modified)
 

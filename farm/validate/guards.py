@@ -49,33 +49,35 @@ def has_sentinel_or_overflow(output: Buffer) -> bool:
     if element.is_float8:
         chunks = output.flat.split(screen_elements(output.flat.device))
         return not all(math.isfinite(chunk.float().sum()) for chunk in chunks)
+    if element.name != "f16" and math.isfinite(output.flat.sum()):  # quicker, but a sum can overflow by itself
+        return False
     return not all(map(math.isfinite, torch.aminmax(output.flat)))
 
 
+def stray_writes(output: Buffer) -> Iterator[str]:
+    before, padding, after = output.surroundings
+    size = output.element.size_bytes
+    for band, where in ((after, "past"), (before, "before")):
+        if _is_disturbed(band):
+            touched = (band != _BAND_BYTE).nonzero()[:, 0] // size
+            first, last = int(touched[0]), int(touched[-1])
+            gap = first if where == "past" else len(band) // size - 1 - last
+            extent = count_of((last - first + 1) * size, "byte")
+            yield f"wrote {extent} {where} the output" + (f", {gap * size:,} bytes away from it" if gap else "")
+    if _is_disturbed(padding):
+        columns = ((padding.amin(1) != _BAND_BYTE) | (padding.amax(1) != _BAND_BYTE)).nonzero()[:, 0]
+        first_column = int(columns[0]) % output.layout.columns
+        yield f"wrote into the padding of {count_of(len(columns), 'column')}, from column {first_column}"
+
+
 class Guards:
-    """Set up once the inputs are filled; then asked after each launch."""
+    """The inputs' guards: set up once they are filled, then asked after each launch."""
 
     def __init__(self, operands: Operands) -> None:
-        self._output = operands.d
         self._inputs = operands.inputs
         for buffer in self._inputs.values():
             _poison(buffer)
         self._digests = {name: _digest(buffer) for name, buffer in self._inputs.items()}
-
-    def stray_writes(self) -> Iterator[str]:
-        before, padding, after = self._output.surroundings
-        size = self._output.element.size_bytes
-        for band, where in ((after, "past"), (before, "before")):
-            if _is_disturbed(band):
-                touched = (band != _BAND_BYTE).nonzero()[:, 0] // size
-                first, last = int(touched[0]), int(touched[-1])
-                gap = first if where == "past" else len(band) // size - 1 - last
-                extent = count_of((last - first + 1) * size, "byte")
-                yield f"wrote {extent} {where} the output" + (f", {gap * size:,} bytes away from it" if gap else "")
-        if _is_disturbed(padding):
-            columns = ((padding.amin(1) != _BAND_BYTE) | (padding.amax(1) != _BAND_BYTE)).nonzero()[:, 0]
-            first_column = int(columns[0]) % self._output.layout.columns
-            yield f"wrote into the padding of {count_of(len(columns), 'column')}, from column {first_column}"
 
     def modified_inputs(self) -> Iterator[str]:
         for name, buffer in self._inputs.items():

@@ -17,7 +17,8 @@ from farm.validate.sample import Sample
 from farm.validate.tolerance import Terms, expect
 
 _BLOCK_SIDE = 512
-_MAX_GATHERED = 2**18
+# At a time: what stays in a CPU's cache, or what is worth a copy from a GPU.
+_MAX_GATHERED = {"cpu": 2**15, "cuda": 2**20}
 
 
 def host_blocks(operands: Operands, sample: Sample, numerics: Numerics) -> Iterator[Block]:
@@ -36,7 +37,7 @@ def _gather(operands: Operands, batches: Tensor, columns: Tensor, rows: Tensor) 
 
     dot = np.zeros((len(batches), len(columns), len(rows)))
     squares = np.zeros_like(dot)
-    for cut in cuts(k, max(16, _MAX_GATHERED // (len(batches) * max(len(rows), len(columns))))):
+    for cut in cuts(k, max(64, _MAX_GATHERED[device.type] // (len(batches) * max(len(rows), len(columns))))):
         p = torch.arange(cut.start, cut.stop, device=device)
         if case.trans[0] == "N":
             a = _read(operands.a, (s * lda * k + p[:, None] * lda) + i).numpy()

@@ -16,7 +16,7 @@ from torch import Tensor
 from farm.model.case import Layout
 from farm.model.dtypes import Format
 from farm.model.problem import Problem
-from farm.validate.arena import Arena
+from farm.validate.arena import Arena, fresh_bytes
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -65,13 +65,21 @@ class Buffer:
     start: int = 0  # of the data
 
     @classmethod
-    def allocate(cls, element: Format, layout: Layout, device: torch.device, *, guard_page: bool = False) -> Self:
+    def allocate(
+        cls,
+        element: Format,
+        layout: Layout,
+        device: torch.device,
+        *,
+        guard_page: bool = False,
+        arena: Arena | None = None,
+    ) -> Self:
         size_bytes = layout.span * element.size_bytes
         band_bytes = _round_up(min(2 * layout.ld * element.size_bytes, _MAX_BAND_BYTES), _MIN_BAND_BYTES)
         if guard_page:
             memory = _before_an_unmapped_page(_round_up(band_bytes + size_bytes, mmap.PAGESIZE))
             return cls(element, layout, memory, len(memory) - size_bytes)
-        memory = torch.empty(_round_up(size_bytes, 8) + 2 * band_bytes, dtype=torch.uint8, device=device)
+        memory = (arena.take if arena else fresh_bytes)(_round_up(size_bytes, 8) + 2 * band_bytes, device)
         return cls(element, layout, memory, band_bytes)
 
     @cached_property
@@ -97,9 +105,6 @@ class Buffer:
         gaps = columns * batch - 1 if len(self.data) else 0
         padding = self.data[rows * size :].as_strided((gaps, (ld - rows) * size), (ld * size, 1))
         return self.memory[: self.start], padding, self.memory[self.start + len(self.data) :]
-
-    def copy_into(self, arena: Arena) -> "Buffer":
-        return Buffer(self.element, self.layout, arena.take(len(self.data), self.data.device).copy_(self.data))
 
 
 @dataclass(frozen=True)
