@@ -22,6 +22,7 @@ from farm.model.events import ArchUnavailable, Event, Finished, Notice, Stopped
 from farm.model.fleet import Fleet
 from farm.model.messages import Task
 from farm.model.plan import Plan
+from farm.model.request import Request
 from farm.model.summary import Summary
 from farm.pool.choose import Where
 from farm.pool.protocol import Open, Pool, PoolEvent, Release, Retire, Run, Survey, Surveyed
@@ -112,7 +113,7 @@ class Sitting:
                 event = event.model_copy(update={"at": datetime.now(UTC)})  # a node's clock may be off
                 for step in (event, *scheduler.handle(event)):
                     if isinstance(step, Assign | Dismiss | ArchDone):
-                        self._obey(step)
+                        self._obey(step, plan.request)
                         continue
                     journal.append(step)
                     for watcher in watchers:
@@ -121,11 +122,16 @@ class Sitting:
                         return
         journal.append(Finished())
 
-    def _obey(self, decision: Decision) -> None:
+    def _obey(self, decision: Decision, request: Request) -> None:
         match decision:
             case Assign(slot, job):
                 task = Task(
-                    case=job.planned.case, round=job.round, is_replay=job.is_replay, in_new_process=job.in_new_process
+                    case=job.planned.case,
+                    round=job.round,
+                    is_replay=job.is_replay,
+                    in_new_process=job.in_new_process,
+                    is_retiming=job.is_retiming,
+                    hints=request.hints_for(job.planned.hints),
                 )
                 self._pool.send(Run(slot=slot, task=task, kernels=job.kernels))
             case Dismiss(slot, reason):

@@ -3,8 +3,11 @@
 from typing import Any
 
 from farm.model.attempt import Attempt, Verdict
+from farm.model.fleet import Device
 from farm.model.ledger import Ledger
+from farm.model.peaks import peaks_of
 from farm.model.plan import PlannedCase
+from farm.model.problem import Problem
 from farm.model.summary import DeviceCounts, Result
 
 
@@ -22,12 +25,18 @@ def judged(unrun: Result, planned: PlannedCase, ledger: Ledger) -> Result:
         "device": attempt.device,
         "round": attempt.round,
         "duration_s": attempt.duration_s,
-        "time_s": time_s,
-        "tflops": planned.case.flops / time_s / 1e12 if time_s else None,
+        **(_speed(Problem(planned.case, unrun.arch), time_s, ledger.devices[attempt.device]) if time_s else {}),
     }
     return unrun.model_copy(
         update=update | (_of_a_failure(planned, attempt, ledger) if outcome.verdict.is_failure else {})
     )
+
+
+def _speed(problem: Problem, time_s: float, device: Device) -> dict[str, float | None]:
+    tflops, peaks = problem.case.flops / time_s / 1e12, peaks_of(device)
+    roof = peaks and peaks.roof_tflops(problem)
+    gbps = problem.moved_bytes / time_s / 1e9
+    return {"time_s": time_s, "tflops": tflops, "gbps": gbps, "roofline_share": tflops / roof if roof else None}
 
 
 def _of_a_failure(planned: PlannedCase, attempt: Attempt, ledger: Ledger) -> dict[str, Any]:

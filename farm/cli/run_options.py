@@ -92,8 +92,7 @@ _OPTIONS = (
         "--samples",
         type=click.IntRange(1, 100_000),
         metavar="N",
-        default=defaults.SAMPLES,
-        help="Timing samples per case.",
+        help="Timing samples per case. [default: until their median is steady]",
     ),
     click.option(
         "--time-budget",
@@ -107,6 +106,7 @@ _OPTIONS = (
         metavar="MIB",
         help=f"Memory that timed operands rotate through; 0 leaves them in cache. [default: {defaults.ROTATING_MIB}]",
     ),
+    click.option("--graph", is_flag=True, help="On a GPU, also time each case by graph replay, without the host."),
     click.option("--enforce-floors", is_flag=True, help="On a real GPU, fail a case that is under its speed floor."),
     click.option("--pts", is_flag=True, help="Also write hipblaslt-perf's CSV for each suite, in the run folder."),
     click.option(

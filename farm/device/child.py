@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from farm.model.attempt import Verdict
 from farm.model.base import Frozen
-from farm.model.messages import Done, Hello, Loaded, Ready, Refused, Task
+from farm.model.messages import Done, Hello, Loaded, Paused, Ready, Refused, Task
 
 
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
@@ -50,9 +50,13 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
         return reply(Loaded(failure=failure))
     reply(Loaded())
 
+    def end_turn() -> None:
+        reply(Paused())
+        requests.readline()
+
     for line in requests:
         task = Task.model_validate_json(line)
-        outcome = executor.attempt(task.case, bind, task.round)
+        outcome = executor.attempt(task, bind, end_turn)
         poisoned = outcome.verdict == Verdict.ERROR and not executor.is_healthy()
         if hello.shares_device and not poisoned:
             executor.release_memory()

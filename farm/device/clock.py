@@ -7,6 +7,9 @@ import torch
 
 
 class Clock(Protocol):
+    is_asynchronous: bool
+    warm_up_s: float
+
     def mark(self) -> Any:
         """The moment at which all the work queued so far will be done. Does not wait."""
 
@@ -17,6 +20,9 @@ class Clock(Protocol):
 
 
 class HostClock:
+    is_asynchronous = False
+    warm_up_s = 0.003
+
     def mark(self) -> float:
         return time.perf_counter()
 
@@ -28,6 +34,9 @@ class HostClock:
 
 
 class GpuClock:
+    is_asynchronous = True
+    warm_up_s = 0.025  # long enough for its clocks to rise
+
     def mark(self) -> torch.cuda.Event:
         event = torch.cuda.Event(enable_timing=True)
         event.record()

@@ -1,4 +1,8 @@
-"""Copies of a case's operands for the timed launches, so that each reads from memory and not from cache."""
+"""Copies of a case's operands for the timed launches, so that each reads from memory and not from cache.
+
+Between two uses of one copy, the whole rotation passes through the cache. A small case would need many thousands of
+copies for that, so it gets a few, and the rest of the rotation is filler that is read between samples.
+"""
 
 import math
 from dataclasses import replace
@@ -18,45 +22,65 @@ _ALIGNMENT_BYTES = 256  # libraries choose their kernels by how the pointers are
 
 
 @cache
-def _cpu_flush_bytes() -> int | None:
-    """Writing this much leaves nothing older in cache. The margin is for a virtual CPU that understates it."""
+def _cpu_flush_bytes() -> float:
+    """Reading this much leaves nothing older in cache. The margin is for a virtual CPU that understates it."""
     sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-    return max((8 * 1024 * int(path.read_text().strip().removesuffix("K")) for path in sizes), default=None)
+    return max((8 * 1024 * int(path.read_text().strip().removesuffix("K")) for path in sizes), default=math.inf)
 
 
 class Rotation:
-    def __init__(self, operands: Operands, rotating_bytes: int, launches: int, arena: Arena) -> None:
-        self._operands = operands
+    def __init__(self, operands: Operands, rotating_bytes: float, max_copies: int, arena: Arena) -> None:
+        self._output = operands.d
         buffers = (operands.a, operands.b, operands.d)
-        self._sizes = [math.ceil(len(buffer.data) / _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES for buffer in buffers]
-        set_bytes = sum(self._sizes)
-        self._copies = max(1, math.ceil(rotating_bytes / set_bytes)) if set_bytes else 1
-        if set_bytes and operands.device.type == "cpu" and (flush_bytes := _cpu_flush_bytes()):
-            # Copies that no launch will reach serve only to flush the cache, and a CPU is slow to write them.
-            self._copies = min(self._copies, launches + math.ceil(flush_bytes / set_bytes))
-        self.size_bytes = self._copies * set_bytes
+        sizes = [math.ceil(len(buffer.data) / _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES for buffer in buffers]
+        set_bytes = sum(sizes)
+        if operands.device.type == "cpu":
+            rotating_bytes = min(rotating_bytes, _cpu_flush_bytes())
+        sets = max(1, math.ceil(rotating_bytes / set_bytes)) if set_bytes else 1
+        self.size_bytes = sets * set_bytes
+        self._next = 0
+        self._memory: Tensor | None = None
+        self._filler: Tensor | None = None
         reset_output(operands)
-        if self._copies > 1:
-            self._sets = arena.take(self.size_bytes, operands.device).view(self._copies, set_bytes)
-            first = self.operands_of(self._copies - 1)
-            for copy, original in zip((first.a, first.b, first.d), buffers, strict=True):
-                copy.data.copy_(original.data)
-            words = self._sets.view(torch.int64)
-            words[:-1].copy_(words[-1])
+        gemm = gemm_of(operands)
+        if sets == 1:
+            self._gemms, self._outputs = [gemm], operands.d.data[None]
+            return
 
-    def operands_of(self, launch: int) -> Operands:
-        """Launches start at the copy that was written first, which the later ones have pushed out of cache."""
-        if self._copies == 1:
-            return self._operands
-        a, b, d = self._sets[launch % self._copies].split(self._sizes)
+        memory = self._memory = arena.take(self.size_bytes, operands.device)
+        copies = min(sets, max_copies)
+        rows = memory[: copies * set_bytes].view(copies, set_bytes)
+        a, b, self._outputs = rows.split(sizes, dim=1)
+        for copy, original in zip((a, b, self._outputs), buffers, strict=True):
+            copy[-1, : len(original.data)] = original.data
+        words = rows.view(torch.int64)
+        words[:-1].copy_(words[-1])
+        # Built ahead, since making a view takes longer than a small launch.
+        views = zip(_each_copy(b, gemm.lhs), _each_copy(a, gemm.rhs), _each_copy(self._outputs, gemm.out), strict=True)
+        self._gemms = [replace(gemm, lhs=lhs, rhs=rhs, out=out) for lhs, rhs, out in views]
+        if copies < sets:
+            self._filler = memory[copies * set_bytes :].view(torch.int64)
+            self._next = copies  # so that the first launches, too, come after the filler
 
-        def moved(buffer: Buffer, memory: Tensor) -> Buffer:
-            return Buffer(buffer.element, buffer.layout, memory)
+    def take(self, launches: int) -> list[Gemm]:
+        """The operands of the next launches. Call it off the clock, for at most `max_copies` at a time."""
+        if self._filler is not None and self._next + launches > len(self._gemms):
+            self._filler.sum()
+            self._next = 0
+        self._next += launches
+        return [self._gemms[launch % len(self._gemms)] for launch in range(self._next - launches, self._next)]
 
-        original = self._operands
-        return replace(original, a=moved(original.a, a), b=moved(original.b, b), d=moved(original.d, d))
+    def evict(self) -> None:
+        """Pushes the first copies out of cache, and starts again at those."""
+        self._next = 0
+        if self._memory is not None:
+            self._memory.view(torch.int64).sum()
 
-    def gemms(self, launches: int) -> list[Gemm]:
-        """Built ahead, since making a view takes longer than a small launch."""
-        distinct = [gemm_of(self.operands_of(index)) for index in range(min(launches, self._copies))]
-        return [distinct[launch % self._copies] for launch in range(launches)]
+    @property
+    def last_output(self) -> Buffer:
+        return Buffer(self._output.element, self._output.layout, self._outputs[(self._next - 1) % len(self._gemms)])
+
+
+def _each_copy(rows: Tensor, like: Tensor) -> tuple[Tensor, ...]:
+    typed = rows.view(like.dtype) if rows.numel() else like.new_empty((len(rows), 0))
+    return typed.as_strided((len(rows), *like.shape), (typed.stride(0), *like.stride())).unbind()

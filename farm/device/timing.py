@@ -1,76 +1,149 @@
-"""Times a kernel that has been found right: warm-up, then blocks of launches through rotating buffers."""
+"""Times a kernel that has been found right: warm-up, then samples until their median is steady.
+
+A *sample* is a block of launches between two readings of the device's clock. A *turn* is a few samples with no wait
+between them; after each, farm decides whether to go on, and other kernels that share the device have theirs.
+"""
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from statistics import median, quantiles
 
 from farm.device.clock import Clock
 from farm.device.rotation import Rotation
 from farm.device.views import gemm_of
-from farm.model.attempt import Timing
+from farm.device.yardstick import Yardstick
+from farm.model.attempt import StopReason, Timing
 from farm.model.gemm import Gemm, Kernel
+from farm.model.hints import NO_HINTS, Hints
 from farm.model.settings import TimingSettings
 from farm.validate.arena import Arena
-from farm.validate.guards import reset_output
-from farm.validate.operands import Buffer, Operands
+from farm.validate.operands import Operands
 
-_WARM_UP_S = 0.025  # long enough for a GPU's clocks to rise
-# A sample is a block of launches this long, so that reading the clock does not count.
+# A block is this long, so that reading the clock does not count.
 _BLOCK_S = 0.001
-_MAX_LAUNCHES_PER_BLOCK = 32
+_MAX_LAUNCHES_PER_BLOCK = 64
+_SAMPLES_PER_TURN = 5
+# The median is steady once it has stayed within this share of itself for so many turns.
+_STEADY_WITHIN = 0.01
+_STEADY_TURNS = 3
+_MIN_SAMPLES = 20
+_MAX_SAMPLES = 1000
+_LAUNCH_BOUND_SHARE = 0.9
 
 
-def single_sample(launch_s: float) -> Timing:
+def single_sample(launch_s: float, hints: Hints) -> Timing:
     """For a launch that alone spends the budget. It is warm, and caches make no difference to it."""
-    return Timing(samples_s=(launch_s,), launches_per_sample=1, rotating_bytes=0)
-
-
-def time_kernel(
-    launch: Kernel, operands: Operands, settings: TimingSettings, clock: Clock, arena: Arena
-) -> tuple[Timing, Buffer]:
-    """Also returns the output of the last launch."""
-    reset_output(operands)
-    launch_s, spent_s = _warm_up(launch, gemm_of(operands), min(_WARM_UP_S, settings.budget_s / 10), clock)
-    if launch_s >= settings.budget_s:
-        return single_sample(launch_s), operands.d
-
-    per_block = min(_MAX_LAUNCHES_PER_BLOCK, math.ceil(_BLOCK_S / launch_s))
-    affordable = int((settings.budget_s - spent_s) / (per_block * launch_s))
-    samples = max(1, min(settings.samples, affordable))
-    rotation = Rotation(operands, settings.rotating_mib * 2**20, samples * per_block, arena)
-    gemms = rotation.gemms(samples * per_block)
-    blocks = [gemms[start : start + per_block] for start in range(0, len(gemms), per_block)]
-    blocks_s = _time_blocks(launch, blocks, clock, settings.budget_s - spent_s)
-    timing = Timing(
-        samples_s=tuple(block_s / per_block for block_s in blocks_s),
-        launches_per_sample=per_block,
-        rotating_bytes=rotation.size_bytes,
+    return Timing(
+        samples_s=(launch_s,),
+        launches_per_sample=1,
+        rotating_bytes=0,
+        rotating_mib=hints.rotating_mib,
+        stopped_by="budget",
     )
-    return timing, rotation.operands_of(len(blocks_s) * per_block - 1).d
 
 
-def _warm_up(launch: Kernel, gemm: Gemm, duration_s: float, clock: Clock) -> tuple[float, float]:
-    """Returns an estimate of one launch's time, and the time that this took."""
-    launches, started = 1, time.perf_counter()
-    while True:
-        (block_s,) = _time_blocks(launch, [[gemm] * launches], clock, math.inf)
-        spent_s = time.perf_counter() - started
-        if spent_s >= duration_s:
-            return max(block_s / launches, 1e-9), spent_s
-        launches *= 2
+class Timer:
+    def __init__(self, launch: Kernel, clock: Clock, settings: TimingSettings, hints: Hints = NO_HINTS) -> None:
+        self._launch, self._clock, self._settings, self._hints = launch, clock, settings, hints
+        self._spent_s = 0.0  # its own turns only
+        self._samples_s: list[float] = []
+        self._host_s: list[float] = []
+        self._yardstick = Yardstick()
+        self._medians_s: list[float] = []
 
+    def run(
+        self, operands: Operands, arena: Arena, warm_launch_s: float | None, end_turn: Callable[[], None]
+    ) -> tuple[Timing, Rotation]:
+        """`warm_launch_s` is the time of a checked launch, which may make a warm-up needless."""
+        launch_s = self._warm_up(gemm_of(operands), warm_launch_s)
+        per_block = min(_MAX_LAUNCHES_PER_BLOCK, math.ceil(_BLOCK_S / launch_s))
+        # After a wait, a short first launch finds the device idle and its code out of cache.
+        lead_in = int(per_block > 1)
+        rotating_mib = self._settings.rotating_mib if self._hints.rotating_mib is None else self._hints.rotating_mib
+        usual_launches = _MIN_SAMPLES // _SAMPLES_PER_TURN * (lead_in + _SAMPLES_PER_TURN * per_block)
+        rotation = Rotation(operands, rotating_mib * 2**20, usual_launches, arena)
+        while not (stopped_by := self._why_stop(per_block, launch_s)):
+            end_turn()
+            affordable = int((self._settings.budget_s - self._spent_s) / (per_block * launch_s))
+            wanted = (self._settings.samples or _MAX_SAMPLES) - len(self._samples_s)
+            gemms = rotation.take(lead_in + per_block * max(1, min(_SAMPLES_PER_TURN, affordable, wanted)))
+            blocks = [gemms[start : start + per_block] for start in range(lead_in, len(gemms), per_block)]
+            self._take_turn(blocks, gemms[:lead_in])
+            self._medians_s.append(launch_s := max(median(self._samples_s), 1e-9))
+        return self._timing(per_block, rotation, stopped_by), rotation
 
-def _time_blocks(launch: Kernel, blocks: Sequence[Sequence[Gemm]], clock: Clock, budget_s: float) -> list[float]:
-    """Waits only at the end, so that a GPU is not left idle between blocks."""
-    clock.wait()
-    stop_at = time.perf_counter() + budget_s
-    marks = [clock.mark()]
-    for block in blocks:
-        for gemm in block:
+    def _take_turn(self, blocks: Sequence[Sequence[Gemm]], lead_in: Sequence[Gemm]) -> None:
+        launches = len(blocks[0])
+        if self._clock.is_asynchronous:  # a GPU gets its blocks back to back
+            device_s, host_s = self._time(blocks, lead_in)
+            self._samples_s += (block_s / launches for block_s in device_s)
+            self._host_s += (block_s / launches for block_s in host_s)
+            return
+        self._time([], lead_in)
+        self._yardstick.start()
+        for block in blocks:
+            (block_s,), _ = self._time([block])
+            self._yardstick.note(block_s, launches)
+            self._samples_s.append(block_s / launches)
+
+    def _warm_up(self, gemm: Gemm, warm_launch_s: float | None) -> float:
+        """Returns an estimate of one launch's time."""
+        duration_s = min(self._clock.warm_up_s, self._settings.budget_s / 10)
+        launch_s, launches, left = warm_launch_s, 1, self._hints.cold_iters or 0
+        if launch_s and launch_s >= duration_s:
+            duration_s, left = 0, left - 2  # the checked launches were warm-up enough
+        while (
+            not launch_s or self._spent_s < duration_s or (left > 0 and self._can_afford(2 * launches * launch_s, 0.5))
+        ):
+            (block_s,), _ = self._time([[gemm] * launches])
+            launch_s, left, launches = max(block_s / launches, 1e-9), left - launches, 2 * launches
+        return launch_s
+
+    def _can_afford(self, duration_s: float, share_of_budget: float = 1) -> bool:
+        return self._spent_s + duration_s <= share_of_budget * self._settings.budget_s
+
+    def _why_stop(self, per_block: int, launch_s: float) -> StopReason | None:
+        count, recent = len(self._samples_s), self._medians_s[-_STEADY_TURNS:]
+        if count >= (self._settings.samples or _MAX_SAMPLES):
+            return "samples"
+        has_enough = not self._settings.samples and count >= max(_MIN_SAMPLES, (self._hints.iters or 0) / per_block)
+        if has_enough and max(recent) <= (1 + _STEADY_WITHIN) * min(recent):
+            return "steady"
+        return None if not count or self._can_afford(per_block * launch_s) else "budget"
+
+    def _time(self, blocks: Sequence[Sequence[Gemm]], lead_in: Sequence[Gemm] = ()) -> tuple[list[float], list[float]]:
+        """Each block's time on the device, and on the host. Waits only at the end, so that a GPU is not left idle."""
+        clock, launch, started = self._clock, self._launch, time.perf_counter()
+        for gemm in lead_in:
             launch(gemm)
-        marks.append(clock.mark())
-        if time.perf_counter() > stop_at:
-            break
-    clock.wait()
-    return [clock.seconds_between(start, end) for start, end in pairwise(marks)]
+        marks, host_marks = [clock.mark()], [time.perf_counter()]
+        for block in blocks:
+            for gemm in block:
+                launch(gemm)
+            marks.append(clock.mark())
+            host_marks.append(time.perf_counter())
+        clock.wait()
+        self._spent_s += time.perf_counter() - started
+        device_s = [clock.seconds_between(start, end) for start, end in pairwise(marks)]
+        return device_s, [end - start for start, end in pairwise(host_marks)]
+
+    def _timing(self, per_block: int, rotation: Rotation, stopped_by: StopReason) -> Timing:
+        median_s, spread = self._medians_s[-1], None
+        if len(self._samples_s) > 1:
+            lower, _, upper = quantiles(self._samples_s, method="inclusive")
+            spread = (upper - lower) / median_s
+        # The least, since a host that has filled the device's queue is made to wait.
+        host_s = min(self._host_s, default=None)
+        return Timing(
+            samples_s=tuple(self._samples_s),
+            launches_per_sample=per_block,
+            rotating_bytes=rotation.size_bytes,
+            rotating_mib=self._hints.rotating_mib,
+            stopped_by=stopped_by,
+            spread=spread,
+            host_s=host_s,
+            launch_bound=host_s is not None and host_s >= _LAUNCH_BOUND_SHARE * min(self._samples_s),
+            yardstick_s=self._yardstick.time_s(median_s),
+        )

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
 
@@ -21,6 +22,7 @@ def read_versions(*, on_gpu: bool) -> dict[str, str]:
     if not on_gpu:
         build = torch.__config__.show()
         found = {name: re.search(pattern, build) for name, pattern in _BUILT_WITH.items()}
+        versions["numpy"] = np.__version__  # the yardstick's
         return versions | {name: match[1] for name, match in found.items() if match}
     if torch.version.hip:
         versions["hip"] = torch.version.hip

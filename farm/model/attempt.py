@@ -28,6 +28,9 @@ class Verdict(StrEnum):
         return self not in (Verdict.UNSUPPORTED, Verdict.NOT_RUN)
 
 
+StopReason = Literal["steady", "samples", "budget"]
+
+
 class Telemetry(Frozen):
     """What the device said of itself just after it was timed. Each is None where it would not say."""
 
@@ -41,10 +44,11 @@ class Timing(Frozen):
     launches_per_sample: int
     rotating_bytes: int
     rotating_mib: int | None = None  # where the case's file asked for its own
-    stopped_by: Literal["steady", "samples", "budget"] | None = None
+    stopped_by: StopReason | None = None
     spread: float | None = None  # the samples' interquartile range, over their median
     host_s: float | None = None  # to enqueue one launch on a GPU
     launch_bound: bool = False  # the device waited for the host, so this is the host's speed
+    yardstick_s: float | None = None  # on a CPU: a fixed piece of other work, timed between the samples
     graph_s: float | None = None  # one launch's share of a replayed graph: another measure, never mixed with this one
     telemetry: Telemetry | None = None
 
@@ -82,4 +86,5 @@ class Attempt(Frozen):
     duration_s: float
     round: int = 0  # of a soak
     is_replay: bool = False  # of a failure, to find whom to blame
+    is_retiming: bool = False  # of a case that seemed slower than in the baseline
     outcome: Outcome

@@ -3,7 +3,6 @@
 SEED = 0
 MAX_ELEMENTS_TO_CHECK = 4096
 REPEAT = 1
-SAMPLES = 20
 TIME_BUDGET_S = 1.0
 TIMEOUT_S = 120.0
 # Twice the 256 MiB cache that an MI300 has behind its L2.

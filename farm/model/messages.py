@@ -8,6 +8,7 @@ from farm.model.attempt import Outcome
 from farm.model.base import Frozen
 from farm.model.case import Case
 from farm.model.fleet import Device, DeviceRequest
+from farm.model.hints import NO_HINTS, Hints
 from farm.model.settings import KernelSpec, Settings
 
 
@@ -25,7 +26,10 @@ class Task(Frozen):
     case: Case
     round: int = 0
     is_replay: bool = False
+    is_retiming: bool = False
     in_new_process: bool = False
+    hints: Hints = NO_HINTS
+    takes_turns: bool = False  # with other kernels, as it is timed
 
 
 class Ready(Frozen):
@@ -47,10 +51,16 @@ class Loaded(Frozen):
     failure: Outcome | None = None
 
 
+class Paused(Frozen):
+    """It has checked its case, or had a turn at timing it. An empty line lets it go on."""
+
+    reply: Literal["paused"] = "paused"
+
+
 class Done(Frozen):
     reply: Literal["done"] = "done"
     outcome: Outcome
     needs_restart: bool = False
 
 
-Reply = Annotated[Ready | Refused | Loaded | Done, Field(discriminator="reply")]
+Reply = Annotated[Ready | Refused | Loaded | Paused | Done, Field(discriminator="reply")]

@@ -7,10 +7,14 @@ A partition of a card has other counts, and so no entry.
 
 from dataclasses import dataclass
 
+from farm.model.attempt import Verdict
 from farm.model.fleet import Device
+from farm.model.hints import Hints
+from farm.model.paths import PATHS
 from farm.model.problem import Problem
 
 _MIB = 2**20
+_IMPOSSIBLE_OVER_PEAK = 1.3  # a card may clock above the rate that its maker's figure assumes
 
 
 @dataclass(frozen=True)
@@ -73,3 +77,22 @@ def peaks_of(device: Device) -> Peaks | None:
         peaks for peaks in (*alike, *_KNOWN_BY_NAME) if peaks.product in device.model and peaks.arch == device.arch
     )
     return next(named, next(iter(alike), None))
+
+
+def judge_speed(
+    problem: Problem, time_s: float, device: Device, kernel: str, hints: Hints
+) -> tuple[Verdict, str | None]:
+    """For a case that was right on a real GPU."""
+    tflops, peaks = problem.case.flops / max(time_s, 1e-12) / 1e12, peaks_of(device)
+    peak = peaks and peaks.tflops_for(problem)
+    if peaks and kernel not in PATHS:  # a user's kernel may build its type out of a faster one
+        peak = max(peaks.tflops.values())
+    # With an alpha of 0, a library may skip the product.
+    if peaks and peak and problem.case.alpha and tflops > _IMPOSSIBLE_OVER_PEAK * peak:
+        return Verdict.ERROR, (
+            f"{tflops:,.0f} TFLOP/s is impossible where the peak is {peak:,.0f} ({peaks.product}): "
+            "the work escapes the timer, as it does on another stream"
+        )
+    if hints.floor_tflops and tflops < hints.floor_tflops:
+        return Verdict.SLOW, f"{tflops:,.4g} TFLOP/s is under its floor of {hints.floor_tflops:,.4g}"
+    return Verdict.PASSED, None

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from farm.model import defaults
 from farm.model.base import Frozen
 from farm.model.fleet import Device
+from farm.model.hints import NO_HINTS, Hints
 from farm.model.settings import CheckSettings, FullReference, Settings, TimingSettings
 
 RERUN_SUITE = "rerun-failed"
@@ -35,9 +36,10 @@ class Request(Frozen):
     guard_pages: bool = False
     no_trace: bool = False
     no_timing: bool = False
-    samples: int = Field(default=defaults.SAMPLES, ge=1)
+    samples: int | None = Field(default=None, ge=1)
     time_budget: float = Field(default=defaults.TIME_BUDGET_S, gt=0)
     rotating: int | None = Field(default=None, ge=0)
+    graph: bool = False
     known_bugs: tuple[str, ...] = ()
     max_failures: int | None = Field(default=None, ge=1)
     blame_budget: int = Field(default=defaults.BLAME_BUDGET, ge=0)
@@ -62,10 +64,18 @@ class Request(Frozen):
     def excludes(self, device: Device) -> bool:
         return any(map(device.is_named_by, self.exclude_device))
 
+    def hints_for(self, hints: Hints) -> Hints:
+        """Those that a device is to act on: a flag outranks a file, and a floor applies only on request."""
+        overruled = ["rotating_mib"] * (self.rotating is not None or self.simulate)
+        overruled += ["floor_tflops"] * (not self.enforce_floors)
+        return hints if hints == NO_HINTS else hints.model_copy(update=dict.fromkeys(overruled))
+
     def settings(self) -> Settings:
         usual_mib = defaults.SIMULATED_ROTATING_MIB if self.simulate else defaults.ROTATING_MIB
         rotating_mib = usual_mib if self.rotating is None else self.rotating
-        timing = TimingSettings(samples=self.samples, rotating_mib=rotating_mib, budget_s=self.time_budget)
+        timing = TimingSettings(
+            samples=self.samples, rotating_mib=rotating_mib, budget_s=self.time_budget, graph=self.graph
+        )
         return Settings(
             checks=CheckSettings(**self.model_dump(include=set(CheckSettings.model_fields))),
             trace=not self.no_trace,

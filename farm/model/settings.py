@@ -37,9 +37,10 @@ class CheckSettings(Frozen):
 
 
 class TimingSettings(Frozen):
-    samples: int = Field(default=defaults.SAMPLES, ge=1)
+    samples: int | None = Field(default=None, ge=1)  # by default, until the median is steady
     rotating_mib: int = Field(default=defaults.ROTATING_MIB, ge=0)
     budget_s: float = Field(default=defaults.TIME_BUDGET_S, gt=0, allow_inf_nan=False)
+    graph: bool = False
 
 
 class Settings(Frozen):

@@ -10,14 +10,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 
 from pydantic import TypeAdapter
 
 from farm.model.attempt import Attempt, Outcome, Verdict
 from farm.model.fleet import Device, DeviceRequest
-from farm.model.messages import Done, Hello, Loaded, Ready, Refused, Reply, Task
+from farm.model.messages import Done, Hello, Loaded, Paused, Ready, Refused, Reply, Task
 from farm.model.paths import path_environment
+from farm.model.problem import Problem
 from farm.model.settings import KernelSpec, Settings
 from farm.model.text import one_line
 from farm.pool import reaper
@@ -47,7 +49,13 @@ class Supervisor:
         self._kernels = {kernel.name: kernel for kernel in kernels}
         self._settings = settings
         # NumPy's idle threads would spin against the kernel's while it is timed.
-        self._environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
+        # Huge pages make large buffers several times quicker to fault in.
+        self._environment = {
+            "THP_MEM_ALLOC_ENABLE": "1",
+            **os.environ,
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONUNBUFFERED": "1",
+        }
         self._environment |= device_mask or {}
         self._scratch_folder = tempfile.mkdtemp(prefix="farm-kernels-")
         self._environment[reaper.MARK_VARIABLE] = self._scratch_folder
@@ -74,23 +82,20 @@ class Supervisor:
         # All before the first attempt, so that a device that is gone takes no result with it.
         self._start_children(kernels)
         assert self._device
-        attempts = []
-        for kernel in kernels:
-            started = time.monotonic()
-            outcome = self._load_failures.get(kernel) or self._attempt(task, kernel)
-            attempts.append(
-                Attempt(
-                    case_id=task.case.case_id,
-                    round=task.round,
-                    is_replay=task.is_replay,
-                    arch=self._request.arch,
-                    kernel=kernel,
-                    device=self._device.id,
-                    duration_s=time.monotonic() - started,
-                    outcome=outcome,
-                )
+        return tuple(
+            Attempt(
+                case_id=task.case.case_id,
+                round=task.round,
+                is_replay=task.is_replay,
+                is_retiming=task.is_retiming,
+                arch=self._request.arch,
+                kernel=kernel,
+                device=self._device.id,
+                duration_s=duration_s,
+                outcome=outcome,
             )
-        return tuple(attempts)
+            for kernel, (outcome, duration_s) in self._in_turns(task, kernels).items()
+        )
 
     def abort(self) -> None:
         """From another thread: makes whatever is in progress return soon."""
@@ -105,24 +110,46 @@ class Supervisor:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._reaper.communicate(timeout=_REAPER_TIMEOUT_S)
 
-    def _attempt(self, task: Task, kernel: str) -> Outcome:
-        child = self._children[kernel]
+    def _in_turns(self, task: Task, kernels: Sequence[str]) -> dict[str, tuple[Outcome, float]]:
+        """Kernels that are timed take turns, so that a change of clock or load falls on all of them alike."""
+        if len(kernels) > 1 and self._has_room_for(task, len(kernels)):
+            task = task.model_copy(update={"takes_turns": True})
         deadline_s = self._settings.for_round(task.round).deadline_s(task.case, on_cpu=self._request.on_cpu)
-        child.forget_output()
-        child.send(task.model_dump_json())
-        reply = self._await(kernel, deadline_s)
-        if isinstance(reply, Outcome):
-            return reply
-        assert isinstance(reply, Done)
-        if reply.needs_restart:
-            self._children.pop(kernel).close()
-        return reply.outcome
+        outcomes, spent_s = dict(self._load_failures), dict.fromkeys(kernels, 0.0)
+        turns = deque((kernel, task.model_dump_json()) for kernel in kernels if kernel not in outcomes)
+        while turns:
+            kernel, line = turns.popleft()
+            started = time.monotonic()
+            if line:
+                self._children[kernel].forget_output()
+            self._children[kernel].send(line)
+            reply = self._await(kernel, deadline_s, spent_s=spent_s[kernel])
+            spent_s[kernel] += time.monotonic() - started
+            if isinstance(reply, Paused):
+                turns.append((kernel, ""))
+            elif isinstance(reply, Outcome):
+                outcomes[kernel] = reply
+            else:
+                assert isinstance(reply, Done)
+                outcomes[kernel] = reply.outcome
+                if reply.needs_restart:
+                    self._children.pop(kernel).close()
+        return {kernel: (outcomes[kernel], spent_s[kernel]) for kernel in kernels}
 
-    def _await(self, kernel: str, timeout_s: float, when: str = "") -> Reply | Outcome:
+    def _has_room_for(self, task: Task, kernels: int) -> bool:
+        """Kernels that take turns all hold their operands at once."""
+        assert self._device
+        if (timing := self._settings.timing) is None:
+            return False
+        rotating_bytes = max(timing.rotating_mib, task.hints.rotating_mib or 0) * 2**20
+        each_bytes = 2 * Problem(task.case, self._device.arch).footprint_bytes + rotating_bytes
+        return kernels * each_bytes <= self._device.memory_bytes // 2
+
+    def _await(self, kernel: str, timeout_s: float, when: str = "", spent_s: float = 0) -> Reply | Outcome:
         """The child's reply, or else the failure that its silence amounts to."""
         child = self._children[kernel]
         try:
-            return _REPLY.validate_json(child.receive(timeout_s))
+            return _REPLY.validate_json(child.receive(timeout_s - spent_s))
         except Ended as ended:
             verdict, reason = Verdict.CRASHED, f"the kernel's process {ended}{when}"
             reason += ", as when the machine is out of memory" if "SIGKILL" in reason else ""

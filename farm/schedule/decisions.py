@@ -13,6 +13,7 @@ class Job:
     round: int = 0  # of a soak; each has inputs of its own
     is_replay: bool = False
     in_new_process: bool = False
+    is_retiming: bool = False
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ class Arena:
             self.free()
             # With room to spare, since the next case will round up differently.
             self._memory = fresh_bytes(size_bytes + size_bytes // 16, device)
+            if device.type == "cpu":
+                self._memory.zero_()  # until they are written, all of its pages are one
         return self._memory[:size_bytes]
 
     def free(self) -> None:

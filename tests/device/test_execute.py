@@ -10,6 +10,7 @@ from farm.device.kernels import load_kernel, user_binder
 from farm.device.paths import why_fell_back
 from farm.device.trace import onednn_kernel_names
 from farm.model.case import Case
+from farm.model.messages import Task
 from farm.model.problem import Problem
 from farm.model.settings import KernelSpec, Settings, TimingSettings
 from farm.suite.load import load_suites
@@ -22,7 +23,7 @@ BRIEF = Settings(timing=TimingSettings(samples=2, rotating_mib=1))
 
 def attempt(kernel, case=CASE, settings=BRIEF, name="mine:kernel"):
     bind = user_binder(kernel) if kernel else load_kernel(KernelSpec(name=name), on_gpu=False)
-    return Executor(ready(arch="cpu").device, settings, name).attempt(case, bind)
+    return Executor(ready(arch="cpu").device, settings, name).attempt(Task(case=case), bind)
 
 
 @pytest.mark.parametrize("suite", ["epilogues", "quantized"])

@@ -7,6 +7,7 @@ from farm.device import timing
 from farm.device.clock import HostClock
 from farm.device.inputs import fill_inputs
 from farm.model.case import Case
+from farm.model.hints import NO_HINTS, Hints
 from farm.model.problem import Problem
 from farm.model.settings import TimingSettings
 from farm.validate.arena import Arena
@@ -29,8 +30,12 @@ class Bench(HostClock):
         self.now += self.launch_s(len(self.gemms))
         self.gemms.append(gemm)
 
-    def time(self, **settings):
-        return timing.time_kernel(self.launch, self.operands, TimingSettings(**settings), self, Arena())[0]
+    def time(self, hints=NO_HINTS, **settings):
+        timer = timing.Timer(self.launch, self, TimingSettings(**settings), hints)
+        return timer.run(self.operands, Arena(), None, self.end_turn)[0]
+
+    def end_turn(self):
+        self.now += 100  # another kernel's turn, which is not this one's time or budget
 
 
 def test_the_median_ignores_warm_up_and_outliers(monkeypatch):
@@ -45,11 +50,49 @@ def test_short_launches_are_timed_in_blocks(monkeypatch):
     assert (result.launches_per_sample, result.median_s) == (10, pytest.approx(1.05e-4))
 
 
-@pytest.mark.parametrize(("launch_s", "launches"), [(0.3, 3), (5.0, 1)])
+@pytest.mark.parametrize(("launch_s", "launches"), [(0.3, 3), (5.0, 2)])
 def test_the_budget_cuts_the_samples_but_leaves_one(monkeypatch, launch_s, launches):
     bench = Bench(monkeypatch, lambda launch: launch_s)
-    assert bench.time(samples=100, budget_s=1, rotating_mib=0).median_s == pytest.approx(launch_s)
-    assert len(bench.gemms) == launches
+    result = bench.time(samples=100, budget_s=1, rotating_mib=0)
+    assert (result.median_s, result.stopped_by, len(bench.gemms)) == (pytest.approx(launch_s), "budget", launches)
+
+
+def test_sampling_goes_on_until_the_median_is_steady(monkeypatch):
+    steady = Bench(monkeypatch, lambda launch: 0.002).time(rotating_mib=0)
+    assert (len(steady.samples_s), steady.stopped_by, steady.spread) == (20, "steady", pytest.approx(0, abs=1e-9))
+    settling = Bench(monkeypatch, lambda launch: 0.002 * (1 + max(0, 30 - launch) / 10)).time(rotating_mib=0)
+    assert (settling.stopped_by, settling.median_s) == ("steady", pytest.approx(0.002))
+    assert len(settling.samples_s) > 50
+    assert Bench(monkeypatch, lambda launch: 0.002 * 1.02**launch).time(rotating_mib=0).stopped_by == "budget"
+
+
+def test_a_files_iters_and_rotating_are_honoured_within_the_budget(monkeypatch):
+    bench = Bench(monkeypatch, lambda launch: 0.002)
+    result = bench.time(Hints(iters=100, cold_iters=50, rotating_mib=1))
+    assert (len(result.samples_s), result.rotating_mib, result.rotating_bytes // 2**20) == (100, 1, 1)
+    assert len(bench.gemms) >= 150
+    bench = Bench(monkeypatch, lambda launch: 0.002)
+    assert bench.time(Hints(iters=10**9, cold_iters=10**9), rotating_mib=0).stopped_by == "budget"
+    assert len(bench.gemms) <= 500
+
+
+@pytest.mark.parametrize(("device_s", "launch_bound"), [(1e-6, True), (1e-4, False)])
+def test_a_gpu_that_waits_for_the_host_is_launch_bound(monkeypatch, device_s, launch_bound):
+    class Queue(Bench):
+        is_asynchronous, idle_at = True, 0.0
+
+        def launch(self, gemm):
+            super().launch(gemm)
+            self.idle_at = max(self.idle_at, self.now) + device_s
+
+        def wait(self):
+            self.now = max(self.now, self.idle_at)
+
+    bench = Queue(monkeypatch, lambda launch: 1e-5)
+    bench.mark = lambda: max(bench.now, bench.idle_at)
+    result = bench.time(rotating_mib=0)
+    assert (result.host_s, result.launch_bound) == (pytest.approx(1e-5), launch_bound)
+    assert result.median_s == pytest.approx(max(1e-5, device_s))
 
 
 def test_launches_rotate_through_aligned_copies_of_the_inputs(monkeypatch):
@@ -59,7 +102,7 @@ def test_launches_rotate_through_aligned_copies_of_the_inputs(monkeypatch):
     assert 2**20 <= result.rotating_bytes < 1.1 * 2**20
     for side in ("lhs", "rhs", "out"):
         addresses = [getattr(gemm, side).data_ptr() for gemm in timed]
-        assert len(set(addresses[:22])) == 22
-        assert addresses[22] == addresses[0]
+        assert len(set(addresses[:20])) == 20
+        assert addresses[20] == addresses[0]
         assert len({address % 256 for address in addresses}) == 1
     assert all(torch.equal(g.lhs, bench.gemms[0].lhs) and torch.equal(g.rhs, bench.gemms[0].rhs) for g in timed)

@@ -27,7 +27,8 @@ def invoke(*arguments):
 
 def fake_gpus(*archs):
     """An environment in which torch sees these GPUs."""
-    return {"PYTHONPATH": str(Path(__file__).with_name("fake_gpu")), "FAKE_GPUS": ",".join(archs)}
+    folders = [str(Path(__file__).with_name("fake_gpu")), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {"PYTHONPATH": os.pathsep.join(folders), "FAKE_GPUS": ",".join(archs)}
 
 
 class Started:

@@ -3,6 +3,7 @@
 Only torch is faked: pools, masks, supervisors and children are the real ones.
 """
 
+import contextlib
 import importlib.util
 import os
 import sys
@@ -50,7 +51,29 @@ def install(torch):
             if function is torch._addmm_activation and kwargs.get("use_gelu"):
                 linear = torch.addmm(*args, alpha=kwargs["alpha"])
                 return kwargs["out"].copy_(torch.nn.functional.gelu(linear, approximate="tanh"))
+            if capturing:
+                capturing[0].append((function, args, kwargs))
             return function(*args, **kwargs)
+
+    capturing, warm_streams = [], set()
+
+    class Graph(list):
+        def replay(self):
+            for function, args, kwargs in self:
+                function(*args, **kwargs)
+
+    @contextlib.contextmanager
+    def capture(graph, stream):
+        assert stream in warm_streams, "a BLAS cannot make its handle during a capture"
+        capturing.append(graph)
+        try:
+            yield
+        finally:
+            capturing.clear()
+
+    def synchronize():
+        if capturing:
+            raise RuntimeError("operation not permitted when stream is capturing")
 
     class Profile:
         def __init__(self, activities):
@@ -76,7 +99,10 @@ def install(torch):
     torch.cuda.device_count = lambda: len(visible)
     torch.cuda.get_device_properties = properties
     torch.cuda.Event = Event
-    torch.cuda.synchronize = torch.cuda.empty_cache = lambda: None
+    torch.cuda.synchronize, torch.cuda.empty_cache = synchronize, lambda: None
+    torch.cuda.Stream, torch.cuda.CUDAGraph, torch.cuda.graph = object, Graph, capture
+    torch.cuda.stream = lambda stream: contextlib.nullcontext(warm_streams.add(stream))
+    torch.cuda.clock_rate, torch.cuda.power_draw, torch.cuda.temperature = lambda: 2100, lambda: 640, lambda: 0
     AsOnAGpu().__enter__()
 
 

@@ -1,0 +1,138 @@
+"""Slower, faster, the same, or too noisy to tell: the statistics of a comparison. docs/comparing.md explains them.
+
+Pure, and shared: the scheduler asks it which cases to measure again, and the summary what to conclude. All of it
+works on logarithms of times, and on the cases of one arch and kernel together, since each case has been measured
+only once or a few times and the others are what shows how much such a measurement wanders.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, median, median_low
+from typing import NamedTuple
+
+from farm.model.comparison import Change
+from farm.model.readings import Measure
+
+# The chance that a comparison of two equal builds calls any of its cases slower.
+FALSE_ALARM_RATE = 0.01
+# `same` means that the estimate is within the threshold, and that a change this many times as large is ruled out.
+_SAME_RULES_OUT = 4
+_SAME_Z = NormalDist().inv_cdf(0.95)
+_MAD_TO_SD = 1.4826
+_MIN_CASES_TO_LEARN_FROM = 8
+# Yardsticks that differ by less than this were taken on an equally busy machine.
+_SAME_LOAD = 0.15
+
+
+class _Noise(NamedTuple):
+    """Standard deviations that one attempt's samples cannot show."""
+
+    least: float  # from one attempt to the next
+    assumed: float  # where there are too few cases to learn it from
+    most: float  # cases that differ by more than this have really changed, and are no evidence of noise
+    of_a_run: float  # common to a whole run, so that measuring again does not shrink it
+
+
+_GPU = _Noise(least=0.005, assumed=0.015, most=0.03, of_a_run=0.01)
+_CPU = _Noise(least=0.02, assumed=0.06, most=0.08, of_a_run=0.01)
+
+
+class Pair(NamedTuple):
+    base: Sequence[Measure]
+    new: Sequence[Measure]
+    dtype: str
+
+
+class Judgement(NamedTuple):
+    change: Change
+    ratio: float
+    interval: tuple[float, float]
+    is_suspect: bool  # it may be slower, and measuring it again could tell
+    load_differs: bool
+
+
+class _Sensitivity(NamedTuple):
+    """How much of the yardstick's change some cases follow, and how far one of them may be from that."""
+
+    share: float
+    sd: float
+
+
+_ANY_SENSITIVITY = _Sensitivity(0.6, 0.25)  # from a kernel that sleeps to one that keeps the core busy
+
+
+class _Shift(NamedTuple):
+    dtype: str
+    raw: float
+    load: float  # the yardstick's own shift
+    own_variance: float
+    attempts_factor: float  # what multiplies the variance between attempts
+
+
+def judge(pairs: Sequence[Pair], *, threshold_percent: float, cases: int, on_cpu: bool) -> list[Judgement]:
+    """`pairs` are of one arch and kernel. `cases` is how many the whole comparison has."""
+    noise, shifts = _CPU if on_cpu else _GPU, [_shift(pair) for pair in pairs]
+    overall = _sensitivity(shifts) or _ANY_SENSITIVITY
+    by_dtype = {
+        dtype: _sensitivity([shift for shift in shifts if shift.dtype == dtype]) or overall
+        for dtype in {pair.dtype for pair in pairs}
+    }
+    estimates = [shift.raw - by_dtype[shift.dtype].share * shift.load for shift in shifts]
+    calm = [estimate for estimate, shift in zip(estimates, shifts, strict=True) if abs(shift.load) < _SAME_LOAD]
+    attempt_sd = noise.assumed
+    if len(calm) >= _MIN_CASES_TO_LEARN_FROM:
+        attempt_sd = min(max(_cautious_sd(calm) / math.sqrt(2), noise.least), noise.most)
+    z, threshold = NormalDist().inv_cdf(1 - FALSE_ALARM_RATE / max(1, cases)), math.log1p(threshold_percent / 100)
+
+    judgements = []
+    for shift, estimate in zip(shifts, estimates, strict=True):
+        variance = shift.own_variance + shift.attempts_factor * attempt_sd**2 + noise.of_a_run**2
+        sd = math.sqrt(variance + (by_dtype[shift.dtype].sd * shift.load) ** 2)
+        if abs(estimate) > max(threshold, z * sd):
+            change = Change.SLOWER if estimate > 0 else Change.FASTER
+        elif abs(estimate) <= threshold and abs(estimate) + _SAME_Z * sd <= _SAME_RULES_OUT * threshold:
+            change = Change.SAME
+        else:
+            change = Change.UNCLEAR
+        interval = math.exp(estimate - z * sd), math.exp(estimate + z * sd)
+        is_suspect = estimate > max(threshold, sd) or (change == Change.UNCLEAR and estimate + sd > 3 * threshold)
+        judgements.append(Judgement(change, math.exp(estimate), interval, is_suspect, abs(shift.load) >= _SAME_LOAD))
+    return judgements
+
+
+def _shift(pair: Pair) -> _Shift:
+    """Of several measurements, those taken under the load most like the other side's count, by their median."""
+    base, new, _ = pair
+    has_yardsticks = all(measure.yardstick_s for measure in (*base, *new))
+
+    def load(measure: Measure) -> float:
+        return math.log(measure.yardstick_s or 1) if has_yardsticks else 0
+
+    def typical(measures: Sequence[Measure], like: Measure) -> tuple[Measure, int]:
+        alike = [measure for measure in measures if abs(load(measure) - load(like)) < _SAME_LOAD]
+        paces = [math.log(measure.time_s) - load(measure) for measure in alike]
+        return alike[paces.index(median_low(paces))], len(alike)
+
+    nearest = min(((a, b) for a in base for b in new), key=lambda both: abs(load(both[0]) - load(both[1])))
+    (before, befores), (after, afters) = typical(base, nearest[0]), typical(new, nearest[1])
+    return _Shift(
+        dtype=pair.dtype,
+        raw=math.log(after.time_s / before.time_s),
+        load=load(after) - load(before),
+        own_variance=before.error**2 / befores + after.error**2 / afters,
+        attempts_factor=sum(min(1, math.pi / 2 / count) for count in (befores, afters)),
+    )
+
+
+def _sensitivity(shifts: Sequence[_Shift]) -> _Sensitivity | None:
+    shares = [shift.raw / shift.load for shift in shifts if abs(shift.load) >= 2 * _SAME_LOAD]
+    if len(shares) < _MIN_CASES_TO_LEARN_FROM:
+        return None
+    # Kept within what load can explain, or a slowdown of every case could pass for it.
+    return _Sensitivity(min(max(median(shares), 0), 1.1), min(max(_cautious_sd(shares), 0.05), _ANY_SENSITIVITY.sd))
+
+
+def _cautious_sd(values: Sequence[float]) -> float:
+    """From the middle half, which a few real changes do not move; raised for the doubt of a small sample."""
+    centre = median(values)
+    return _MAD_TO_SD * median(abs(value - centre) for value in values) * (1 + 1.5 / math.sqrt(len(values)))
