@@ -1,5 +1,6 @@
 """The ways into a run: a new one from suites, a new one from another's failures, and the rest of an old one."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -11,12 +12,14 @@ from typing import Any
 from rich.console import Console
 
 from farm.analysis.summary import summarise
+from farm.earlier_runs import latest_baseline, load_readings, with_experience
 from farm.model.archs import is_arch, known_members, parse_selector
 from farm.model.errors import InputError
 from farm.model.events import Notice, Resumed
 from farm.model.fleet import Fleet
 from farm.model.known_bugs import KnownBug
 from farm.model.plan import Plan
+from farm.model.readings import Readings
 from farm.model.request import RERUN_SUITE, Request
 from farm.model.settings import KernelSpec
 from farm.model.summary import Summary
@@ -24,13 +27,15 @@ from farm.pool.choose import Where
 from farm.pool.protocol import Survey
 from farm.run import Watch, open_pool, report, survey_fleet
 from farm.schedule.scheduler import Scheduler
-from farm.store.journal import JournalWriter, read_journal
-from farm.store.runs import new_run_id, require_unused
+from farm.store.journal import JOURNAL, JournalWriter, read_journal
+from farm.store.runs import find_run, new_run_id, require_unused
 from farm.suite.kernels import find_kernels, refreshed
 from farm.suite.known_bugs import load_known_bugs
 from farm.suite.load import load_suites
 from farm.suite.plan import choose_archs, plan_arch, suite_notices
 from farm.suite.tree import ArchFilter, Entry, Suite
+
+LATEST = "latest"
 
 OnSummary = Callable[[Summary], None]
 
@@ -52,6 +57,7 @@ class Inputs:
     suites: list[Suite]
     kernels: tuple[KernelSpec, ...]
     known_bugs: tuple[KnownBug, ...]
+    baseline: Readings | None = None  # if it was given as a folder; an id or a tag is looked up where the run is
 
 
 def read_inputs(
@@ -62,7 +68,9 @@ def read_inputs(
     known_bugs = load_known_bugs(request.known_bugs)
     suites = list(suites) or load_suites(request.suites, request.include_dirs, request.filter)
     parts = dict.fromkeys(part for suite in suites for part in suite.parts(None))
-    return Inputs(suites, kernels, (*known_bugs, *(bug for part in parts for bug in part.known_bugs)))
+    is_folder = request.baseline not in (None, LATEST) and os.path.lexists(f"{request.baseline}/{JOURNAL}")
+    baseline = load_readings(Path(str(request.baseline))) if is_folder else None
+    return Inputs(suites, kernels, (*known_bugs, *(bug for part in parts for bug in part.known_bugs)), baseline)
 
 
 class Submission:
@@ -84,6 +92,9 @@ class Submission:
         inputs = inputs or read_inputs(request, runs_here=not self._where.is_remote)
         self._suites, self._kernels, self._known_bugs = inputs.suites, inputs.kernels, inputs.known_bugs
         self.notices = suite_notices(self._suites)
+        self._baseline = inputs.baseline
+        if self._baseline is None and request.baseline is not None and request.baseline != LATEST:
+            self._baseline = load_readings(find_run(request.baseline, request.runs_dir))
 
     def preview(self) -> Plan:
         """The plan, for a dry run. Named archs need no device: a family is all its known members."""
@@ -101,10 +112,19 @@ class Submission:
         with open_pool(self._where, _survey(self._request, self._selectors), self._console) as sitting:
             fleet = sitting.fleet
             plan = self._plan(choose_archs(self._selectors or list(self._where.stand_ins), fleet), fleet)
+            plan = self._with_earlier_runs(plan)
             with closing(JournalWriter.create(self.folder, plan)) as journal:
                 summary = sitting.carry_out(plan, journal, watch, [Notice(message=one) for one in self.notices])
             on_summary(summary)
         return summary
+
+    def _with_earlier_runs(self, plan: Plan) -> Plan:
+        baseline = latest_baseline(plan) if self._request.baseline == LATEST else self._baseline
+        if self._request.baseline and baseline is None:  # as on a nightly's first night
+            self.notices.append(f"nothing was compared: {self._request.runs_dir} has no earlier run of these cases")
+        if baseline:
+            plan = plan.model_copy(update={"baseline": baseline.only_of(plan.suites, plan.case_keys())})
+        return with_experience(plan) if self._request.budget else plan
 
     def _plan(self, archs: Sequence[str], fleet: Fleet) -> Plan:
         played = {node.arch for node in fleet.nodes if node.simulated}
@@ -143,7 +163,7 @@ def failures_again(folder: Path, changes: dict[str, Any]) -> tuple[Request, Inpu
         if (soak_round := rounds.get((arch.arch, planned.case.case_id))) is not None
     ]
     inherited = {"archs": tuple(dict.fromkeys(result.arch for result in failures)), "qualify": False, "soak": 0}
-    inherited |= {"baseline": None, "budget": None, "tag": None}
+    inherited |= {"suites": (RERUN_SUITE,), "filter": (), "baseline": None, "budget": None, "tag": None}
     if "address" in changes or changes.get("simulate"):
         inherited |= {"address": None, "simulate": False}
     request = Request(**plan.request.model_dump() | inherited | changes)

@@ -6,11 +6,16 @@ It starts from the plan, not from the attempts, so whatever left no trace is `no
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from farm.analysis.compare import compare
 from farm.analysis.kernels import coverage, with_agreement
 from farm.analysis.qualify import qualify
+from farm.analysis.readings import readings_of
 from farm.analysis.results import judged
 from farm.analysis.triage import group_failures
+from farm.analysis.workload import workloads
+from farm.model.archs import CPU
 from farm.model.attempt import Verdict
+from farm.model.comparison import Comparison
 from farm.model.errors import ExitCode
 from farm.model.events import (
     ArchUnavailable,
@@ -25,7 +30,7 @@ from farm.model.events import (
 )
 from farm.model.ledger import Ledger
 from farm.model.plan import ArchPlan, Plan, PlannedCase
-from farm.model.summary import Qualification, Result, Summary, Tally, count_verdicts
+from farm.model.summary import LeftOut, Qualification, Result, Summary, Tally, count_verdicts
 from farm.model.text import count_of
 
 
@@ -81,7 +86,7 @@ class _Replay:
         by_arch = {
             arch.arch: [
                 result
-                for planned in arch.cases
+                for planned in self._ledger.kept(arch)
                 for result in with_agreement([self._result(planned, arch.arch, name, simulated) for name in kernels])
             ]
             for arch in plan.archs
@@ -95,11 +100,20 @@ class _Replay:
             for arch in plan.archs
             if (gap := self._gap(arch.arch, by_arch[arch.arch]) or self._unqualified(arch, qualified))
         }
+        comparison = plan.baseline and compare(
+            plan.baseline,
+            readings_of(plan, plan.archs, self._ledger),
+            plan.request.threshold,
+            new_is_partial=plan.request.is_partial,
+        )
         return Summary(
             run_id=plan.run_id,
             farm_version=plan.farm_version,
             simulated=simulated,
-            exit_code=self._exit_code(results, gaps, qualified),
+            exit_code=self._exit_code(results, gaps, qualified, comparison),
+            comparison=comparison,
+            workload=tuple(workloads(results)),
+            left_out=tuple(self._left_out()),
             started_at=plan.started_at,
             finished_at=self._last_at,
             duration_s=max(0.0, (self._last_at - plan.started_at).total_seconds() - self._paused_s),
@@ -114,7 +128,16 @@ class _Replay:
             failure_groups=group_failures(results),
             qualification=qualified if plan.request.qualify else None,
             gaps=gaps,
-            notices=tuple(dict.fromkeys([*self._notices, *self._bugs_now_passing(), *self._idle_exclusions()])),
+            notices=tuple(
+                dict.fromkeys(
+                    [
+                        *self._notices,
+                        *self._bugs_now_passing(),
+                        *self._idle_exclusions(),
+                        *self._unmet_wishes(simulated),
+                    ]
+                )
+            ),
             devices=tuple(sorted(devices, key=lambda device: (device.arch, device.id))),
             results=results,
         )
@@ -180,18 +203,50 @@ class _Replay:
             if all(passes):
                 yield f"{bug_text} may be fixed: it now passes in {count_of(len(passes), 'case')}, and fails in none"
 
+    def _left_out(self) -> Iterator[LeftOut]:
+        for arch in self._plan.archs if self._plan.request.budget else ():
+            for planned in arch.cases:
+                if self._ledger.is_left_out(arch.arch, planned):
+                    yield LeftOut(
+                        case_id=planned.case.case_id, name=planned.name, label=planned.case.label, arch=arch.arch
+                    )
+
+    def _unmet_wishes(self, simulated: bool) -> Iterator[str]:
+        """What the flags or the files asked for, and the run did not do."""
+        plan, request = self._plan, self._plan.request
+        cases = [(arch.arch, planned) for arch in plan.archs for planned in arch.cases]
+        if floors := [arch for arch, planned in cases if planned.hints.floor_tflops]:
+            if not request.enforce_floors:
+                yield f"the speed floors of {count_of(len(floors), 'case')} were not applied: that takes --enforce-floors"
+            elif simulated or CPU in floors or request.no_timing:
+                yield "speed floors apply only to cases that are timed on a real GPU"
+        elif request.enforce_floors:
+            yield "--enforce-floors had nothing to enforce: no case has a speed floor"
+        if request.graph and (simulated or any(arch.arch == CPU for arch in plan.archs)):
+            yield "--graph applies only to real GPUs"
+        if skipped := sum(
+            planned.failed_recently and self._ledger.is_left_out(arch, planned) for arch, planned in cases
+        ):
+            yield f"the budget ran out before {count_of(skipped, 'case')} that failed lately"
+
     def _idle_exclusions(self) -> Iterator[str]:
         for pattern in self._plan.request.exclude_device:
             if not any(device.is_named_by(pattern) for device in self._ledger.devices.values()):
                 yield f"--exclude-device {pattern} matched no device of this run"
 
     def _exit_code(
-        self, results: Sequence[Result], gaps: dict[str, str], qualified: Sequence[Qualification]
+        self,
+        results: Sequence[Result],
+        gaps: dict[str, str],
+        qualified: Sequence[Qualification],
+        comparison: Comparison | None,
     ) -> ExitCode:
         if self._stopped and self._stopped.by_signal:
             return ExitCode.INTERRUPTED
         if any(result.verdict.is_failure for result in results) or any(one.is_bad for one in qualified):
             return ExitCode.FAILED
+        if comparison and comparison.exit_code:
+            return comparison.exit_code
         return ExitCode.INCOMPLETE if gaps or not results else ExitCode.PASSED
 
 

@@ -42,7 +42,7 @@ class Evidence:
     def next_replay(self, available: Sequence[Device]) -> Device | None:
         """None when the devices at hand can add nothing."""
         first = self._first
-        if len(self._failed_hosts()) > 1:
+        if len(self.failed_hosts()) > 1:
             return None
         siblings = [device for device in available if device.host == first.host and self._is_witness(device)]
         strangers = [device for device in available if device.host != first.host and self._is_witness(device)]
@@ -72,8 +72,8 @@ class Evidence:
 
     def finding(self) -> Finding:
         first, elsewhere = self._first, self._passes_elsewhere()
-        if len(self._failed_hosts()) > 1:
-            return Finding("software", f"fails on {count_of(len(self._failed_hosts()), 'node')}")
+        if len(self.failed_hosts()) > 1:
+            return Finding("software", f"fails on {count_of(len(self.failed_hosts()), 'node')}")
         if len(self.failed) > 1 and not elsewhere:
             return Finding("software", f"fails on {len(self.failed)} devices, and no other node was there to try")
         failures = self.failed.total()
@@ -89,7 +89,7 @@ class Evidence:
             return Finding("unknown", "it was not replayed: the run's budget for that was spent, or the run ended")
         return Finding("unknown", "only one device of its model was there to try it on")
 
-    def _failed_hosts(self) -> set[str]:
+    def failed_hosts(self) -> set[str]:
         return {self.devices[device_id].host for device_id in self.failed}
 
     def _is_witness(self, device: Device) -> bool:

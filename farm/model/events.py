@@ -78,6 +78,14 @@ class CaseAbandoned(_Event):
     reason: str
 
 
+class CasesLeftOut(_Event):
+    """They do not fit the run's budget, and are no longer part of its plan."""
+
+    event: Literal["cases_left_out"] = "cases_left_out"
+    arch: str
+    case_ids: tuple[str, ...]
+
+
 class Notice(_Event):
     event: Literal["notice"] = "notice"
     message: str
@@ -108,6 +116,7 @@ Event = Annotated[
     | Attempted
     | ArchUnavailable
     | CaseAbandoned
+    | CasesLeftOut
     | Notice
     | Stopped
     | Finished,

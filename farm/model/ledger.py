@@ -5,13 +5,14 @@ still to do, whether live or after a resume.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from farm.model.attempt import Attempt, Verdict
 from farm.model.blame import Evidence
-from farm.model.events import Attempted, DeviceBlamed, DeviceReady, Event
+from farm.model.events import Attempted, CasesLeftOut, DeviceBlamed, DeviceReady, Event
 from farm.model.fleet import Device
 from farm.model.known_bugs import KnownBug
-from farm.model.plan import Plan, PlannedCase
+from farm.model.plan import ArchPlan, Plan, PlannedCase
 
 
 class Ledger:
@@ -20,15 +21,29 @@ class Ledger:
         self._attempts: dict[tuple[str, str, str], list[Attempt]] = defaultdict(list)
         self.devices: dict[str, Device] = {}
         self._blames: list[DeviceBlamed] = []
+        self._left_out: dict[str, set[str]] = defaultdict(set)
 
     def take(self, event: Event) -> None:
         if isinstance(event, DeviceReady):
             self.devices[event.device.id] = event.device
         elif isinstance(event, DeviceBlamed):
             self._blames.append(event)
+        elif isinstance(event, CasesLeftOut):
+            self._left_out[event.arch].update(event.case_ids)
         elif isinstance(event, Attempted):
             for attempt in event.attempts:
                 self._attempts[attempt.arch, attempt.case_id, attempt.kernel].append(attempt)
+
+    def is_left_out(self, arch: str, planned: PlannedCase) -> bool:
+        """By the budget. That never hides a failure, even where the case was waiting to run again."""
+        return planned.case.case_id in self._left_out[arch] and not any(
+            self.deciding(arch, planned, kernel.name) for kernel in self._plan.kernels
+        )
+
+    def kept(self, arch: ArchPlan) -> Sequence[PlannedCase]:
+        if not self._left_out[arch.arch]:
+            return arch.cases
+        return [planned for planned in arch.cases if not self.is_left_out(arch.arch, planned)]
 
     def blame_on(self, device: Device) -> DeviceBlamed | None:
         return next((blamed for blamed in self._blames if blamed.covers(device)), None)

@@ -9,6 +9,7 @@ from farm.model.base import Frozen
 from farm.model.case import Case
 from farm.model.hints import NO_HINTS, Hints
 from farm.model.known_bugs import KnownBug
+from farm.model.readings import Key, Readings
 from farm.model.request import Request
 from farm.model.settings import KernelSpec, Settings
 from farm.model.version import JOURNAL_FORMAT, VERSION
@@ -22,6 +23,9 @@ class PlannedCase(Frozen):
     unsupported: dict[str, str] = Field(default_factory=dict)  # the reason, by kernel
     round: int = 0  # when it reruns a failure from that round of a soak
     hints: Hints = NO_HINTS
+    # From earlier runs, for a budget to go by:
+    failed_recently: bool = False
+    expected_s: float | None = None
 
 
 class ArchPlan(Frozen):
@@ -44,9 +48,18 @@ class Plan(Frozen):
     kernels: tuple[KernelSpec, ...]
     settings: Settings
     archs: tuple[ArchPlan, ...]
+    baseline: Readings | None = None
 
     def kernels_to_run(self, planned: PlannedCase) -> tuple[str, ...]:
         return tuple(kernel.name for kernel in self.kernels if kernel.name not in planned.unsupported)
+
+    def case_keys(self) -> set[Key]:
+        return {
+            (arch.arch, kernel.name, planned.case.case_id)
+            for arch in self.archs
+            for planned in arch.cases
+            for kernel in self.kernels
+        }
 
     def case_by_id(self, case_id: str) -> Case:
         return next(planned.case for arch in self.archs for planned in arch.cases if planned.case.case_id == case_id)

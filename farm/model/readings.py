@@ -1,11 +1,14 @@
-"""A run cut down to what a comparison needs. A plan carries its baseline in this form, so a replay needs no other run."""
+"""A run cut down to what a comparison needs. A plan holds its baseline in this form, to stand on its own."""
 
 import math
+from collections.abc import Collection
 
 from farm.model.attempt import Timing, Verdict
 from farm.model.base import Frozen
 from farm.model.comparison import Likeness
 from farm.model.fleet import Device
+
+Key = tuple[str, str, str]  # arch, kernel, case id
 
 # The standard error of a median is about this many interquartile ranges over the root of the count.
 _ERROR_PER_SPREAD = 0.93
@@ -45,11 +48,12 @@ class Reading(Frozen):
     verdict: Verdict
     reason: str | None = None
     fell_back: str | None = None
+    duration_s: float = 0.0
     likeness: Likeness | None = None
     measures: tuple[Measure, ...] = ()
 
     @property
-    def key(self) -> tuple[str, str, str]:
+    def key(self) -> Key:
         return self.arch, self.kernel, self.case_id
 
 
@@ -58,3 +62,13 @@ class Readings(Frozen):
     simulated: bool
     devices: tuple[Device, ...]
     results: tuple[Reading, ...]
+
+    def only_of(self, suites: Collection[str], keys: Collection[Key]) -> "Readings":
+        """As the baseline of a run of these suites and cases. Of another run altogether all stays, to say why."""
+        places = {key[:2] for key in keys}
+        results = tuple(
+            one
+            for one in self.results
+            if one.key in keys or (one.key[:2] in places and any(suite in suites for suite in one.suites))
+        )
+        return self.model_copy(update={"results": results or self.results})

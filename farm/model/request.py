@@ -61,6 +61,11 @@ class Request(Frozen):
     def _one_or_several(cls, value: Any) -> Any:
         return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether it runs only some of its suites' cases, by design."""
+        return bool(self.filter or self.budget or self.suites == (RERUN_SUITE,))
+
     def excludes(self, device: Device) -> bool:
         return any(map(device.is_named_by, self.exclude_device))
 

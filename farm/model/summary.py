@@ -128,6 +128,34 @@ class Qualification(Frozen):
         return self.verdict in ("wrong", "slow")
 
 
+class CostlyCase(Frozen):
+    case_id: str
+    title: str
+    calls: int
+    total_s: float
+    share: float
+
+
+class Workload(Frozen):
+    """The cases that came from a log, each counted as often as it was called there."""
+
+    arch: str
+    kernel: str
+    calls: int
+    calls_untimed: int  # of cases that have no time, and so are not in the total
+    total_s: float
+    costliest: tuple[CostlyCase, ...]
+
+
+class LeftOut(Frozen):
+    """A case that did not fit `--budget`."""
+
+    case_id: str
+    name: str
+    label: str
+    arch: str
+
+
 class Summary(Frozen):
     format: int = SUMMARY_FORMAT
     run_id: str
@@ -151,6 +179,8 @@ class Summary(Frozen):
     gaps: dict[str, str] = Field(default_factory=dict)
     notices: tuple[str, ...] = ()
     comparison: Comparison | None = None  # with the baseline
+    workload: tuple[Workload, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
     devices: tuple[Device, ...]
     results: tuple[Result, ...]
 

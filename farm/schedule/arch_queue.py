@@ -1,19 +1,29 @@
 """One arch's devices and what each does next: a replay that an inquiry wants from it, or else ordinary work.
 
 An *inquiry* follows one failure, a replay at a time, until `model.blame` has nothing more to ask.
+A device that gets through its cases quickly is given several ahead, so that it never waits for the next.
 """
 
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from farm.model.events import Attempted, DeviceBlamed, DeviceLost, DeviceReady, DevicesSettled
 from farm.model.fleet import Device
 from farm.model.ledger import Ledger
 from farm.model.plan import ArchPlan, Plan, PlannedCase
 from farm.schedule.decisions import Assign, Decision, Dismiss, Job
+from farm.schedule.retiming import Retiming
 from farm.schedule.work import Work
 
 # A bound on an inquiry whose replays tell nothing: their devices are lost, or the kernel declines.
 _MAX_REPLAYS = 20
+# A device has about this much work waiting, unless its cases are so long that fetching the next hardly counts.
+_QUEUED_AHEAD_S = 0.2
+_LONG_CASE_S = 2.0
+_MAX_QUEUED = 256
 
 
 @dataclass
@@ -30,8 +40,9 @@ class ArchQueue:
         self.failures = 0
         self._arch, self._ledger, self._request = arch.arch, ledger, plan.request
         self._devices: dict[int, Device] = {}
-        self._running: dict[int, Job] = {}
-        self._idle: list[int] = []
+        self._queued: dict[int, deque[Job]] = {}  # by slot, for those that are busy
+        self._idle: dict[int, None] = {}
+        self._retiming = Retiming(plan, arch, ledger)
         self._inquiries: list[_Inquiry] = []
         self._red: set[tuple[str, str]] = set()
         self._budget = plan.request.blame_budget
@@ -40,12 +51,16 @@ class ArchQueue:
 
     @property
     def size(self) -> int:
-        return self.work.size + len(self._inquiries)
+        return self.work.size + len(self._inquiries) + self._retiming.size
 
     @property
     def is_done(self) -> bool:
         awaits_devices = self.work.needs_every_device and not self._is_settled
-        return self.work.is_exhausted and not (self._running or self._inquiries or awaits_devices)
+        return self._is_quiet and self._retiming.is_over and not awaits_devices
+
+    @property
+    def _is_quiet(self) -> bool:
+        return self.work.is_exhausted and not (self._queued or self._inquiries)
 
     def handle(self, event: DeviceReady | Attempted | DeviceLost | DevicesSettled) -> list[Decision]:
         decisions: list[Decision] = []
@@ -54,39 +69,70 @@ class ArchQueue:
         elif isinstance(event, DeviceReady):
             self._ledger.take(event)
             self._devices[event.slot] = event.device
-            self._idle.append(event.slot)
+            self._idle[event.slot] = None
             decisions += self._dismiss_unwanted([event.slot])
         elif isinstance(event, Attempted):
             self._ledger.take(event)
             self._on_attempted(event)
         elif event.slot in self._devices:
-            device, job = self._devices[event.slot], self._remove(event.slot)
-            abandoned = job and not job.is_replay and self.work.give_back(job, device, event)
+            device = self._devices[event.slot]
+            jobs = [job for job in self._remove(event.slot) if job.is_ordinary]
+            abandoned = jobs and self.work.give_back(jobs, device, event)
             decisions += [abandoned] if abandoned else []
 
         for inquiry in list(self._inquiries):
             if inquiry in self._inquiries and not inquiry.is_running:
                 decisions += self._advance(inquiry)
-        for slot in list(self._idle):
-            if job := self._replay_for(self._devices[slot]) or self.work.take(self._devices[slot], event.at):
-                self._idle.remove(slot)
-                self._running[slot] = job
-                decisions.append(Assign(slot, job))
+        decisions += self._feed_idle(event.at)
+        if isinstance(event, Attempted) and event.slot in self._queued:
+            decisions += self._feed_ahead(event.slot, sum(attempt.duration_s for attempt in event.attempts))
+        if left_out := self.work.newly_left_out():
+            self._ledger.take(left_out)
+            decisions.append(left_out)
+        # Once settled, so that a suspect can go to a device that was slow to start.
+        while self._is_quiet and self._is_settled and self._devices and not self._retiming.is_over:
+            self._retiming.next_round(event.at)
+            decisions += self._feed_idle(event.at)
         return decisions
 
+    def _feed_idle(self, now: datetime) -> Iterator[Assign]:
+        for slot in list(self._idle):
+            device = self._devices[slot]
+            job = self._replay_for(device) or self.work.take(device, now)
+            if job := job or self._retiming.take(device, self._devices.values()):
+                del self._idle[slot]
+                self._queued[slot] = deque([job])
+                yield Assign(slot, job)
+
+    def _feed_ahead(self, slot: int, last_case_s: float) -> Iterator[Assign]:
+        queued = self._queued[slot]
+        if last_case_s > _LONG_CASE_S or self._inquiries:  # a replay should not have to wait, nor a bad card go on
+            return
+        wanted = min(_MAX_QUEUED, 1 + math.ceil(_QUEUED_AHEAD_S / max(last_case_s, 1e-6)), 2 * len(queued) + 2)
+        while len(queued) < wanted and (job := self.work.take_ahead(queued, len(self._devices))):
+            queued.append(job)
+            yield Assign(slot, job)
+
     def _on_attempted(self, event: Attempted) -> None:
-        if (job := self._finish(event.slot)) is None:
+        if (queued := self._queued.get(event.slot)) is None:
             return  # from a device that was dismissed as it worked
-        self._idle.append(event.slot)
+        job = queued.popleft()
+        if not queued:
+            del self._queued[event.slot]
+            self._idle[event.slot] = None
+        self._finish(job)
+        self.work.note_duration(job, sum(attempt.duration_s for attempt in event.attempts))
         for attempt in event.attempts:
             if attempt.outcome.verdict.is_failure:
                 self.failures += self._inquire(job.planned, attempt.kernel)
 
-    def reopen_inquiries(self, arch: ArchPlan, plan: Plan) -> None:
-        """After a resume. Those that had ended end again at once, without a replay."""
+    def reopen(self, arch: ArchPlan, plan: Plan, now: datetime) -> None:
+        """After a resume. Inquiries that had ended end again at once, without a replay."""
         for planned in arch.cases:
             for kernel in plan.kernels:
                 self._inquire(planned, kernel.name)
+        if self.work.is_exhausted:
+            self._retiming.next_round(now)
 
     def _inquire(self, planned: PlannedCase, kernel: str) -> bool:
         """Returns whether this is a new failure."""
@@ -99,18 +145,18 @@ class ArchQueue:
             self._inquiries.append(_Inquiry(Job(planned, (kernel,), attempt.round, is_replay=True)))
         return True
 
-    def _finish(self, slot: int) -> Job | None:
-        job = self._running.pop(slot, None)
+    def _finish(self, job: Job) -> None:
         for inquiry in self._inquiries:
             if inquiry.job is job:
                 inquiry.is_running = False
-        return job
 
-    def _remove(self, slot: int) -> Job | None:
+    def _remove(self, slot: int) -> Sequence[Job]:
         del self._devices[slot]
-        if slot in self._idle:
-            self._idle.remove(slot)
-        return self._finish(slot)
+        self._idle.pop(slot, None)
+        jobs = self._queued.pop(slot, ())
+        for job in jobs:
+            self._finish(job)
+        return jobs
 
     def _advance(self, inquiry: _Inquiry) -> list[Decision]:
         evidence = self._ledger.evidence(self._arch, inquiry.job.planned, *inquiry.job.kernels)
@@ -122,7 +168,7 @@ class ArchQueue:
         inquiry.wants = wanted.id if wanted else None
         inquiry.job = replace(inquiry.job, in_new_process=bool(wanted and evidence.is_on_trial(wanted)))
         finding = evidence.finding()
-        is_conclusive = bool(finding.culprits) or len({evidence.devices[id_].host for id_ in evidence.failed}) > 1
+        is_conclusive = bool(finding.culprits) or len(evidence.failed_hosts()) > 1
         if wanted or not (self._is_settled or is_conclusive):
             return []
         self._inquiries.remove(inquiry)
@@ -138,7 +184,9 @@ class ArchQueue:
         )
         self._ledger.take(blamed)
         dismissals = self._dismiss_unwanted(list(self._devices))
-        self.work.refill({job.planned.case.case_id for job in self._running.values() if not job.is_replay})
+        self.work.refill(
+            {job.planned.case.case_id for jobs in self._queued.values() for job in jobs if job.is_ordinary}
+        )
         # Inquiries that were waiting for those devices need another look.
         waiting = [other for other in self._inquiries if not other.is_running]
         return [

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from farm.model.events import CaseAbandoned, DeviceBlamed, Notice, Stopped
+from farm.model.events import CaseAbandoned, CasesLeftOut, DeviceBlamed, Notice, Stopped
 from farm.model.plan import PlannedCase
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Job:
     planned: PlannedCase
     kernels: tuple[str, ...]
@@ -15,9 +15,15 @@ class Job:
     in_new_process: bool = False
     is_retiming: bool = False
 
+    @property
+    def is_ordinary(self) -> bool:
+        return not (self.is_replay or self.is_retiming)
+
 
 @dataclass(frozen=True)
 class Assign:
+    """The device does its jobs in the order that it gets them."""
+
     slot: int
     job: Job
 
@@ -35,4 +41,4 @@ class ArchDone:
     arch: str
 
 
-Decision = Assign | Dismiss | ArchDone | CaseAbandoned | DeviceBlamed | Notice | Stopped
+Decision = Assign | Dismiss | ArchDone | CaseAbandoned | CasesLeftOut | DeviceBlamed | Notice | Stopped

@@ -1,7 +1,8 @@
 """Which device runs which case next. Events in, decisions out: no clock, no process, no I/O.
 
 Each arch has its own queue, so a slow or missing arch holds up no other. Only the scheduler runs anything
-twice: a case whose device was lost, a failure that is being cross-checked, and the passes of a bad device.
+twice: a case whose device was lost, a failure that is being cross-checked, the passes of a bad device, and a
+case that seems slower than in the baseline.
 """
 
 from collections.abc import Sequence
@@ -19,8 +20,9 @@ from farm.model.ledger import Ledger
 from farm.model.plan import Plan
 from farm.model.text import count_of
 from farm.schedule.arch_queue import ArchQueue
+from farm.schedule.budget import WithinBudget
 from farm.schedule.decisions import ArchDone, Decision
-from farm.schedule.work import EveryDevice, Shared
+from farm.schedule.work import EveryDevice, Shared, Work
 
 
 class Scheduler:
@@ -34,10 +36,13 @@ class Scheduler:
         self._queues: dict[str, ArchQueue] = {}
         self._failures = 0
         for arch in plan.archs:
-            work = (EveryDevice if plan.request.qualify else Shared)(plan, arch, self._ledger)
+            if plan.request.budget:
+                work: Work = WithinBudget(plan, arch, self._ledger, is_resumed=bool(history))
+            else:
+                work = (EveryDevice if plan.request.qualify else Shared)(plan, arch, self._ledger)
             queue = ArchQueue(plan, arch, self._ledger, work)
             if history and history[-1].event != "finished":
-                queue.reopen_inquiries(arch, plan)
+                queue.reopen(arch, plan, history[-1].at)
             if queue.size:
                 self._queues[arch.arch] = queue
 

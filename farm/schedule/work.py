@@ -1,9 +1,11 @@
 """An arch's ordinary work, replays aside: each case once on any device, or, to qualify them, on every one."""
 
 from collections import Counter, deque
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from farm.model.events import CaseAbandoned, DeviceLost
+from farm.model.case import Case
+from farm.model.events import CaseAbandoned, CasesLeftOut, DeviceLost
 from farm.model.fleet import Device
 from farm.model.ledger import Ledger
 from farm.model.plan import ArchPlan, Plan
@@ -11,15 +13,31 @@ from farm.schedule.decisions import Job
 
 # A case that takes its whole node down must not be handed to every node in turn.
 MAX_LOSSES_PER_CASE = 3
+_FLOPS_PER_ELEMENT = 200
+_SHARES_KEPT_BACK = 4
+
+
+def _effort(case: Case) -> int:
+    """In flops. A thin case costs what it takes to fill and check its operands, not to multiply them."""
+    return case.flops + _FLOPS_PER_ELEMENT * case.batch * (case.m * case.n + case.k * (case.m + case.n))
 
 
 class _Work:
     def __init__(self, plan: Plan, arch: ArchPlan, ledger: Ledger) -> None:
         self._plan, self._arch, self._ledger = plan, arch.arch, ledger
         jobs = (Job(planned, plan.kernels_to_run(planned), planned.round) for planned in arch.cases)
-        # Longest first, so that the run does not end with one device on a big case.
-        self._jobs = sorted((job for job in jobs if job.kernels), key=lambda job: -job.planned.case.flops)
+        self._jobs = self._in_order([job for job in jobs if job.kernels])
         self._losses: Counter[str] = Counter()
+
+    def _in_order(self, jobs: list[Job]) -> list[Job]:
+        """Longest first, so that the run does not end with one device on a big case."""
+        return sorted(jobs, key=lambda job: -_effort(job.planned.case))
+
+    def note_duration(self, job: Job, duration_s: float) -> None:
+        pass
+
+    def newly_left_out(self) -> CasesLeftOut | None:
+        return None
 
     def _abandon(self, job: Job, loss: DeviceLost) -> CaseAbandoned | None:
         case_id = job.planned.case.case_id
@@ -32,10 +50,12 @@ class _Work:
 
 class Shared(_Work):
     needs_every_device = False
+    may_queue_ahead = True
 
     def __init__(self, plan: Plan, arch: ArchPlan, ledger: Ledger) -> None:
         super().__init__(plan, arch, ledger)
         self._waiting: deque[Job] = deque()
+        self._were_lost: set[str] = set()
         self.refill(set())
         self.size = len(self._waiting)
 
@@ -49,15 +69,29 @@ class Shared(_Work):
         for job in self._jobs:
             case_id = job.planned.case.case_id
             kernels = tuple(name for name in job.kernels if not self._ledger.deciding(self._arch, job.planned, name))
-            if kernels and case_id not in running and self._losses[case_id] < MAX_LOSSES_PER_CASE:
-                self._waiting.append(Job(job.planned, kernels, job.round))
+            is_due = case_id not in running and self._losses[case_id] < MAX_LOSSES_PER_CASE
+            if kernels and is_due and not self._ledger.is_left_out(self._arch, job.planned):
+                self._waiting.append(job if kernels == job.kernels else Job(job.planned, kernels, job.round))
 
     def take(self, device: Device, now: datetime) -> Job | None:
         return self._waiting.popleft() if self._waiting else None
 
-    def give_back(self, job: Job, device: Device, loss: DeviceLost) -> CaseAbandoned | None:
-        if not (abandoned := self._abandon(job, loss)):
-            self._waiting.appendleft(job)
+    def take_ahead(self, queued: Sequence[Job], devices: int) -> Job | None:
+        """One to wait behind `queued`. Near the end a device gets few, so that all finish together."""
+        if not self.may_queue_ahead or len(self._waiting) < _SHARES_KEPT_BACK * devices * len(queued):
+            return None
+        # After a loss a case goes alone, or nothing would show which of them takes nodes down.
+        if self._were_lost and not self._were_lost.isdisjoint(
+            job.planned.case.case_id for job in (queued[0], self._waiting[0])
+        ):
+            return None
+        return self._waiting.popleft()
+
+    def give_back(self, jobs: Sequence[Job], device: Device, loss: DeviceLost) -> CaseAbandoned | None:
+        """The loss counts against the first, which is the one that was running as far as is known."""
+        abandoned = self._abandon(jobs[0], loss)
+        self._waiting.extendleft(reversed(jobs[bool(abandoned) :]))
+        self._were_lost.update(job.planned.case.case_id for job in jobs)
         return abandoned
 
 
@@ -88,7 +122,11 @@ class EveryDevice(_Work):
         self._soaked[device.id] += 1
         return Job(self._jobs[position].planned, self._jobs[position].kernels, round=rounds + 1)
 
-    def give_back(self, job: Job, device: Device, loss: DeviceLost) -> CaseAbandoned | None:
+    def take_ahead(self, queued: Sequence[Job], devices: int) -> None:
+        return None
+
+    def give_back(self, jobs: Sequence[Job], device: Device, loss: DeviceLost) -> CaseAbandoned | None:
+        (job,) = jobs
         if not (abandoned := self._abandon(job, loss)) and not job.round:
             self._first_round[device.id].appendleft(job)  # in case the device returns
         return abandoned

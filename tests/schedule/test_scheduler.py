@@ -46,8 +46,7 @@ class World:
         for decision in self.scheduler.handle(event):
             if isinstance(decision, Assign):
                 assert decision.slot in self.live
-                assert decision.slot not in self.running
-                self.running[decision.slot] = decision.job
+                self.running.setdefault(decision.slot, []).append(decision.job)
             elif isinstance(decision, Dismiss):
                 del self.live[decision.slot]
                 self.running.pop(decision.slot, None)
@@ -66,7 +65,9 @@ class World:
             self.tell(DevicesSettled(arch="gfx942"))
         elif self.running:
             slot = self.random.choice(sorted(self.running))
-            job, device = self.running.pop(slot), self.live[slot]
+            job, device = self.running[slot].pop(0), self.live[slot]
+            if not self.running[slot]:
+                del self.running[slot]
             self.dirty -= {device} if job.in_new_process else set()
             event = attempted(
                 job.planned, Verdict.MISMATCH if self.fails(device, job.planned.case.m) else Verdict.PASSED, slot

@@ -69,9 +69,11 @@ class _Shift(NamedTuple):
     attempts_factor: float  # what multiplies the variance between attempts
 
 
-def judge(pairs: Sequence[Pair], *, threshold_percent: float, cases: int, on_cpu: bool) -> list[Judgement]:
+def judge(
+    pairs: Sequence[Pair], *, threshold_percent: float, cases: int, on_cpu: bool, use_yardsticks: bool = True
+) -> list[Judgement]:
     """`pairs` are of one arch and kernel. `cases` is how many the whole comparison has."""
-    noise, shifts = _CPU if on_cpu else _GPU, [_shift(pair) for pair in pairs]
+    noise, shifts = _CPU if on_cpu else _GPU, [_shift(pair, use_yardsticks) for pair in pairs]
     overall = _sensitivity(shifts) or _ANY_SENSITIVITY
     by_dtype = {
         dtype: _sensitivity([shift for shift in shifts if shift.dtype == dtype]) or overall
@@ -100,10 +102,10 @@ def judge(pairs: Sequence[Pair], *, threshold_percent: float, cases: int, on_cpu
     return judgements
 
 
-def _shift(pair: Pair) -> _Shift:
+def _shift(pair: Pair, use_yardsticks: bool) -> _Shift:
     """Of several measurements, those taken under the load most like the other side's count, by their median."""
     base, new, _ = pair
-    has_yardsticks = all(measure.yardstick_s for measure in (*base, *new))
+    has_yardsticks = use_yardsticks and all(measure.yardstick_s for measure in (*base, *new))
 
     def load(measure: Measure) -> float:
         return math.log(measure.yardstick_s or 1) if has_yardsticks else 0

@@ -1,0 +1,66 @@
+"""From a run's attempts to its side of a comparison."""
+
+from collections.abc import Iterable
+
+from farm.analysis.likeness import likeness
+from farm.model.attempt import Verdict
+from farm.model.events import Event
+from farm.model.ledger import Ledger
+from farm.model.plan import ArchPlan, Plan, PlannedCase
+from farm.model.readings import Measure, Reading, Readings
+
+
+def replay_readings(plan: Plan, events: Iterable[Event]) -> Readings:
+    ledger = Ledger(plan)
+    for event in events:
+        ledger.take(event)
+    return readings_of(plan, plan.archs, ledger)
+
+
+def readings_of(plan: Plan, archs: Iterable[ArchPlan], ledger: Ledger) -> Readings:
+    return Readings(
+        run_id=plan.run_id,
+        simulated=plan.simulated or any(device.simulated for device in ledger.devices.values()),
+        devices=tuple(ledger.devices.values()),
+        results=tuple(
+            _reading(plan, arch.arch, planned, kernel.name, ledger)
+            for arch in archs
+            for planned in ledger.kept(arch)
+            for kernel in plan.kernels
+        ),
+    )
+
+
+def _reading(plan: Plan, arch: str, planned: PlannedCase, kernel: str, ledger: Ledger) -> Reading:
+    case, reason = planned.case, planned.unsupported.get(kernel)
+    unrun = Reading(
+        case_id=case.case_id,
+        name=planned.name,
+        label=case.label,
+        suites=planned.suites,
+        dtype=case.dtype,
+        arch=arch,
+        kernel=kernel,
+        verdict=Verdict.UNSUPPORTED if reason else Verdict.NOT_RUN,
+        reason=reason,
+    )
+    if (attempt := ledger.deciding(arch, planned, kernel)) is None:
+        return unrun
+    outcome, settings = attempt.outcome, plan.settings.timing
+    update = {
+        "verdict": Verdict.KNOWN if outcome.verdict.is_failure and ledger.excuse(planned, attempt) else outcome.verdict,
+        "reason": outcome.reason,
+        "fell_back": outcome.trace and outcome.trace.fell_back,
+        "duration_s": attempt.duration_s,
+    }
+    if outcome.timing is None or settings is None:
+        return unrun.model_copy(update=update)
+    like = likeness(ledger.devices[attempt.device], settings, outcome.timing)
+    measures = tuple(
+        Measure.of(timing, one.device)
+        for one in ledger.attempts(arch, planned, kernel)
+        if (timing := one.outcome.timing)
+        and likeness(device := ledger.devices[one.device], settings, timing) == like
+        and (one is attempt or not ledger.blame_on(device))
+    )
+    return unrun.model_copy(update=update | {"likeness": like, "measures": measures})
