@@ -9,7 +9,8 @@ from farm.model.attempt import Verdict
 from farm.model.errors import InputError
 from farm.model.plan import Plan
 from farm.model.readings import Readings
-from farm.store.journal import JOURNAL, read_identity, read_journal
+from farm.store.journal import read_journal
+from farm.store.runs import RUNNING, list_runs
 
 _RUNS_TO_SEARCH = 50
 _RECENT_RUNS = 5
@@ -20,14 +21,13 @@ def load_readings(folder: Path) -> Readings:
 
 
 def latest_baseline(plan: Plan) -> Readings | None:
-    """The newest run with a case of this plan's. A whole run comes before a partial one, then one of the same suites.
-
-    Otherwise a gate or a rerun would become the nightly's baseline, and most of its cases would go uncompared.
+    """The newest run with a case of this plan's. One that was timed alike is preferred, then a whole one, then one
+    of the same suites: or a gate would become the nightly's baseline, and most cases would go uncompared.
     """
-    best: tuple[tuple[bool, bool], Readings] | None = None
+    best: tuple[tuple[bool, ...], Readings] | None = None
     for earlier, readings in _related_runs(plan):
-        is_whole = not earlier.request.is_partial and all(one.verdict != Verdict.NOT_RUN for one in readings.results)
-        fitness = (is_whole, set(earlier.suites) == set(plan.suites))
+        is_whole = not (earlier.request.is_partial or any(one.verdict == Verdict.NOT_RUN for one in readings.results))
+        fitness = (earlier.settings.timing == plan.settings.timing, is_whole, set(earlier.suites) == set(plan.suites))
         if all(fitness):
             return readings
         if best is None or fitness > best[0]:
@@ -59,13 +59,12 @@ def with_experience(plan: Plan) -> Plan:
 
 def _related_runs(plan: Plan) -> Iterator[tuple[Plan, Readings]]:
     """Newest first. A folder that cannot be read is passed over: it must not stop tonight's run."""
-    folders = (journal.parent for journal in plan.request.runs_dir.glob(f"*/{JOURNAL}"))
-    dated = sorted(((identity[1], folder) for folder in folders if (identity := read_identity(folder))), reverse=True)
+    runs = [run for run in list_runs(plan.request.runs_dir) if run.simulated == plan.simulated and run.state != RUNNING]
     ours = plan.case_keys()
-    for _, folder in dated[:_RUNS_TO_SEARCH]:
+    for run in islice(reversed(runs), _RUNS_TO_SEARCH):
         try:
-            earlier, events = read_journal(folder)
-            if earlier.simulated != plan.simulated or ours.isdisjoint(earlier.case_keys()):
+            earlier, events = read_journal(Path(run.folder or ""))
+            if ours.isdisjoint(earlier.case_keys()):
                 continue
             readings = replay_readings(earlier, events)
         except InputError:

@@ -26,6 +26,7 @@ from farm.model.request import Request
 from farm.model.summary import Summary
 from farm.pool.choose import Where
 from farm.pool.protocol import Open, Pool, PoolEvent, Release, Retire, Run, Survey, Surveyed
+from farm.report import html
 from farm.report.files import write_reports
 from farm.report.progress import Progress
 from farm.schedule.decisions import ArchDone, Assign, Decision, Dismiss
@@ -98,6 +99,7 @@ class Sitting:
         every_device = sum(node.devices for node in fleet.nodes) if plan.request.qualify else 0
         wanted = {arch: max(cases, _MIN_DEVICES, every_device) for arch, cases in waiting.items()}
         self._pool.send(Open(devices_by_arch=wanted, kernels=plan.kernels, settings=plan.settings))
+        html.prepare()  # while the children start
 
         with ExitStack() as stack:
             watchers: list[Watcher] = [stack.enter_context(closing(Progress(plan, self._console, history)))]

@@ -1,6 +1,5 @@
 """The ways into a run: a new one from suites, a new one from another's failures, and the rest of an old one."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -27,8 +26,8 @@ from farm.pool.choose import Where
 from farm.pool.protocol import Survey
 from farm.run import Watch, open_pool, report, survey_fleet
 from farm.schedule.scheduler import Scheduler
-from farm.store.journal import JOURNAL, JournalWriter, read_journal
-from farm.store.runs import find_run, new_run_id, require_unused
+from farm.store.journal import JournalWriter, read_journal
+from farm.store.runs import find_run, new_run_id, require_unused, run_at
 from farm.suite.kernels import find_kernels, refreshed
 from farm.suite.known_bugs import load_known_bugs
 from farm.suite.load import load_suites
@@ -68,8 +67,8 @@ def read_inputs(
     known_bugs = load_known_bugs(request.known_bugs)
     suites = list(suites) or load_suites(request.suites, request.include_dirs, request.filter)
     parts = dict.fromkeys(part for suite in suites for part in suite.parts(None))
-    is_folder = request.baseline not in (None, LATEST) and os.path.lexists(f"{request.baseline}/{JOURNAL}")
-    baseline = load_readings(Path(str(request.baseline))) if is_folder else None
+    folder = request.baseline not in (None, LATEST) and run_at(Path(str(request.baseline)))
+    baseline = load_readings(folder) if folder else None
     return Inputs(suites, kernels, (*known_bugs, *(bug for part in parts for bug in part.known_bugs)), baseline)
 
 

@@ -115,6 +115,8 @@ def _compare_case(old: Reading | None, new: Reading, speed: Judgement | None) ->
     if speed is None:
         return _change(old, new, Change.INCOMPARABLE, _why_times_differ(old, new))
     reason = _what_would_settle(speed, len(old.measures), len(new.measures)) if speed.change == Change.UNCLEAR else None
+    if speed.load_differs and speed.change != Change.UNCLEAR:
+        reason = "the ratio allows for the machine being busier in one run"
     is_slower = speed.change == Change.SLOWER
     return _change(old, new, speed.change, reason, is_regression=is_slower, ratio=speed.ratio, interval=speed.interval)
 

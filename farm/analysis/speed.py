@@ -1,6 +1,6 @@
 """Slower, faster, the same, or too noisy to tell: the statistics of a comparison. docs/comparing.md explains them.
 
-Pure, and shared: the scheduler asks it which cases to measure again, and the summary what to conclude. All of it
+Pure: the scheduler asks it which cases to measure again, and the summary what to conclude. All of it
 works on logarithms of times, and on the cases of one arch and kernel together, since each case has been measured
 only once or a few times and the others are what shows how much such a measurement wanders.
 """
@@ -22,6 +22,8 @@ _MAD_TO_SD = 1.4826
 _MIN_CASES_TO_LEARN_FROM = 8
 # Yardsticks that differ by less than this were taken on an equally busy machine.
 _SAME_LOAD = 0.15
+# Now and then a whole attempt is slow for no reason that shows. Measured once, its variance counts so often.
+_UNCONFIRMED = 2.25
 
 
 class _Noise(NamedTuple):
@@ -34,7 +36,7 @@ class _Noise(NamedTuple):
 
 
 _GPU = _Noise(least=0.005, assumed=0.015, most=0.03, of_a_run=0.01)
-_CPU = _Noise(least=0.02, assumed=0.06, most=0.08, of_a_run=0.01)
+_CPU = _Noise(least=0.02, assumed=0.035, most=0.08, of_a_run=0.01)
 
 
 class Pair(NamedTuple):
@@ -122,8 +124,13 @@ def _shift(pair: Pair, use_yardsticks: bool) -> _Shift:
         raw=math.log(after.time_s / before.time_s),
         load=load(after) - load(before),
         own_variance=before.error**2 / befores + after.error**2 / afters,
-        attempts_factor=sum(min(1, math.pi / 2 / count) for count in (befores, afters)),
+        attempts_factor=_of_a_median(befores) + (_of_a_median(afters) if len(new) > 1 else _UNCONFIRMED),
     )
+
+
+def _of_a_median(count: int) -> float:
+    """Its variance, over that of one measurement."""
+    return min(1, math.pi / 2 / count)
 
 
 def _sensitivity(shifts: Sequence[_Shift]) -> _Sensitivity | None:

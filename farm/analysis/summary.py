@@ -217,7 +217,7 @@ class _Replay:
         cases = [(arch.arch, planned) for arch in plan.archs for planned in arch.cases]
         if floors := [arch for arch, planned in cases if planned.hints.floor_tflops]:
             if not request.enforce_floors:
-                yield f"the speed floors of {count_of(len(floors), 'case')} were not applied: that takes --enforce-floors"
+                yield f"the speed floors of {count_of(len(floors), 'case')} apply only with --enforce-floors"
             elif simulated or CPU in floors or request.no_timing:
                 yield "speed floors apply only to cases that are timed on a real GPU"
         elif request.enforce_floors:

@@ -7,7 +7,6 @@ any GEMM about alike: the yardstick is a small one by NumPy, which owes nothing 
 import time
 from itertools import pairwise
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
@@ -30,11 +29,14 @@ class Yardstick:
         self.start()
         if waited_s < block_s:  # or else the wait fell beside the block
             block_s -= waited_s
-        self._paces.append(2 * block_s / launches / (before_s + self._before_s))
+        self._paces.append(block_s / launches / min(before_s, self._before_s))
 
     def time_s(self, median_s: float) -> float | None:
-        """The yardstick's time under the load that the median sample had."""
-        pace = median(self._paces or [0])
+        """The yardstick's time under the load that the median sample had.
+
+        What else disturbs a sample only ever slows it, so the case's own pace is that of its quicker samples.
+        """
+        pace = sorted(self._paces or [0])[len(self._paces) // 8]
         return median_s / pace if pace else None
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from farm.model.attempt import Verdict
 from farm.model.base import Frozen
 from farm.model.errors import ExitCode
+from farm.model.text import title_of
 
 
 class Change(StrEnum):
@@ -59,7 +60,7 @@ class CaseChange(Frozen):
 
     @property
     def title(self) -> str:
-        return self.label if self.name == self.label else f"{self.name}: {self.label}"
+        return title_of(self.name, self.label)
 
 
 class GroupChange(Frozen):

@@ -27,6 +27,8 @@ class Measure(Frozen):
     def of(cls, timing: Timing, device: str) -> "Measure":
         count = len(timing.samples_s)
         spread = _SPREAD_OF_FEW if timing.spread is None else timing.spread
+        if timing.yardstick_s:  # which accounts for the slow samples
+            spread = min(spread, _SPREAD_OF_FEW)
         return cls(
             device=device,
             time_s=max(timing.median_s, 1e-12),

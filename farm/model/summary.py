@@ -15,6 +15,7 @@ from farm.model.errors import ExitCode, InputError
 from farm.model.fleet import Device
 from farm.model.request import Request
 from farm.model.settings import Settings
+from farm.model.text import title_of
 from farm.model.validation import ValidationReport
 from farm.model.version import SUMMARY_FORMAT
 
@@ -75,7 +76,7 @@ class Result(Frozen):
 
     @property
     def title(self) -> str:
-        return self.label if self.name == self.label else f"{self.name}: {self.label}"
+        return title_of(self.name, self.label)
 
 
 class Tally(Frozen):

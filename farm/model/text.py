@@ -31,3 +31,15 @@ def duration_text(seconds: float) -> str:
     if hours:
         return f"{hours}h{minutes:02}m"
     return f"{minutes}m{whole_seconds:02}s" if minutes else f"{whole_seconds}s"
+
+
+def time_text(seconds: float) -> str:
+    """For a launch or a workload, where `duration_text` is for a run."""
+    unit, scale = next((pair for pair in (("s", 1.0), ("ms", 1e3)) if seconds * pair[1] >= 1), ("us", 1e6))
+    value = seconds * scale
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+
+
+def title_of(name: str, label: str) -> str:
+    """A case without a name of its own is called by its label."""
+    return label if name == label else f"{name}: {label}"

@@ -9,14 +9,19 @@ from rich.table import Table
 from rich.text import Text
 
 from farm.model.attempt import Verdict
+from farm.model.comparison import Comparison
 from farm.model.errors import ExitCode
 from farm.model.summary import Summary, count_verdicts
 from farm.model.text import count_of, one_line
+from farm.report import comparison as changes
 from farm.report import wording
 
 _MAX_GROUPS = 4
 _MAX_GOOD_DEVICES = 16
 _MAX_REMARKS = 3
+_MAX_REGRESSIONS = 8
+_MAX_CHANGES = 30
+_MAX_COSTLIEST = 5
 _STYLES = {ExitCode.PASSED: "bold green", ExitCode.FAILED: "bold red"}
 
 
@@ -55,7 +60,7 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
             if len(lines) > limit:
                 say(f"  and {len(lines) - limit:,} more, in summary.md")
 
-    say(f"Run {summary.run_id}: {', '.join(summary.suites)}", "bold")
+    say(f"Run {wording.run_name(summary)}: {', '.join(summary.suites)}", "bold")
     if summary.simulated:
         say(wording.SIMULATED, "yellow")
     _print_counts(summary, console)
@@ -76,6 +81,16 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
         if rest := groups[_MAX_GROUPS:]:
             say(f"  and {sum(group.size for group in rest):,} more in {count_of(len(rest), 'group')}, in summary.md")
         say(f"  One case in full: farm show {shlex.quote(str(folder))} --case {groups[0].smallest_case_id}")
+    if comparison := summary.comparison:
+        regressions = changes.changes_table(comparison, only_regressions=True)
+        for table in (regressions, changes.environment_table(comparison)) if regressions.rows else ():
+            _print_titled(console, table, _MAX_REGRESSIONS)
+        say(f"Baseline: {changes.counts_text(comparison)}", "bold")
+        for note in changes.notes(comparison):
+            say(f"  {note}")
+    for workload in summary.workload:
+        section(wording.workload_title(workload), wording.costliest(workload), limit=_MAX_COSTLIEST)
+    section(wording.left_out_title(summary), wording.left_out(summary))
     gaps = [f"{arch}: {gap}" for arch, gap in summary.gaps.items()]
     section("Incomplete", gaps, limit=len(gaps), style="bold yellow")
     section("Unsupported", wording.unsupported_reasons(summary.results))
@@ -84,6 +99,22 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
     can_resume = summary.counts[Verdict.NOT_RUN] and summary.devices
     say(f"Results in {folder}" + (f"; for the rest: farm resume {shlex.quote(str(folder))}" if can_resume else ""))
     say(wording.headline(summary), _STYLES.get(summary.exit_code, "bold yellow"))
+
+
+def print_comparison(comparison: Comparison, console: Console) -> None:
+    for table in changes.tables(comparison):
+        _print_titled(console, table, _MAX_CHANGES)
+    for note in changes.notes(comparison):
+        console.print(Text(f"note: {one_line(note, limit=1000)}"), soft_wrap=True)
+    console.print(Text(changes.headline(comparison), _STYLES.get(comparison.exit_code, "bold yellow")), soft_wrap=True)
+
+
+def _print_titled(console: Console, table: changes.Table, limit: int) -> None:
+    if table.rows:
+        console.print(Text(table.title, "bold"))
+        print_table(console, table.header, table.rows[:limit])
+        if len(table.rows) > limit:
+            console.print(f"and {len(table.rows) - limit:,} more, in the JSON")
 
 
 def _print_counts(summary: Summary, console: Console) -> None:

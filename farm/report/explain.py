@@ -1,7 +1,8 @@
 """All that is known about one result, for `farm show RUN --case CASE`."""
 
+from farm.model.attempt import Timing
 from farm.model.summary import Result
-from farm.model.text import printable
+from farm.model.text import count_of, printable, time_text
 from farm.report.wording import blame_text, speed_text
 
 
@@ -17,9 +18,7 @@ def explain(result: Result) -> str:
         "kernels": result.agreement,
         "defined at": result.source,
         "ran on": result.device,
-        "time": timing
-        and f"{timing.median_s * 1e6:,.1f} us, {speed_text(result.tflops)}, median of {len(timing.samples_s)}"
-        + " (composed of several calls)" * result.composed,
+        **(_speed_facts(result, timing) if timing else {}),
         "device kernels": trace and ", ".join(trace.device_kernels),
         "fell back": trace and trace.fell_back,
         "warnings": trace and "; ".join(trace.warnings),
@@ -28,3 +27,18 @@ def explain(result: Result) -> str:
     lines += [f"  {label}: {value}" for label, value in facts.items() if value]
     story = [text for text in (None if report is None else str(report), result.log) if text]
     return printable("\n\n".join(["\n".join(lines), *story]) + "\n")
+
+
+def _speed_facts(result: Result, timing: Timing) -> dict[str, str | None]:
+    share = f", {result.roofline_share:.0%} of the roofline" if result.roofline_share else ""
+    spread = f", spread {timing.spread:.1%}" if timing.spread is not None else ""
+    stop = {"steady": ", until steady", "budget": ", until the budget was spent"}.get(timing.stopped_by or "", "")
+    sensors = zip(timing.telemetry.model_dump().values(), ("MHz", "W", "C"), strict=True) if timing.telemetry else ()
+    return {
+        "time": f"{time_text(timing.median_s)}, {speed_text(result.tflops)}, {result.gbps or 0:,.1f} GB/s{share}"
+        + " (composed of several calls)" * result.composed,
+        "samples": f"{len(timing.samples_s)} of {count_of(timing.launches_per_sample, 'launch')}{spread}{stop}",
+        "host time": time_text(timing.host_s) + " (launch-bound)" * timing.launch_bound if timing.host_s else None,
+        "graph replay": time_text(timing.graph_s) if timing.graph_s else None,
+        "sensors": ", ".join(f"{value:,.0f} {unit}" for value, unit in sensors if value),
+    }

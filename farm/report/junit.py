@@ -4,10 +4,13 @@ What did not run is an error, not a skip: a CI page must not be green when the e
 """
 
 import io
+from collections.abc import Iterator
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from farm.model.attempt import Verdict
+from farm.model.comparison import Change
+from farm.model.errors import ExitCode
 from farm.model.summary import Result, Summary
 from farm.model.text import printable
 
@@ -33,16 +36,33 @@ def render_junit(summary: Summary) -> str:
             if arch in summary.gaps and not any(result.verdict == Verdict.NOT_RUN for result in results):
                 cases.append(TestCase("something ran", name, 0))
                 cases[-1].result = [Error(printable(summary.gaps[arch]), Verdict.NOT_RUN.value)]
+            cases += _regressions(summary, arch, kernel, name)
             suite = TestSuite(name)
             suite.timestamp = summary.started_at.isoformat(timespec="seconds")
             suite.add_property("run_id", summary.run_id)
             suite.add_property("simulated", str(summary.simulated).lower())
             suite.add_testcases(cases)
             document.add_testsuite(suite)
+    if summary.comparison and summary.comparison.exit_code == ExitCode.INCOMPLETE and not summary.gaps:
+        case = TestCase("something was compared", "baseline", 0)
+        case.result = [Error(printable("; ".join(summary.comparison.notices)), Verdict.NOT_RUN.value)]
+        suite = TestSuite("baseline")
+        suite.add_testcase(case)
+        document.add_testsuite(suite)
     document.update_statistics()
     output = io.BytesIO()
     document.write(output)
     return output.getvalue().decode()
+
+
+def _regressions(summary: Summary, arch: str, kernel: str, suite_name: str) -> Iterator[TestCase]:
+    """A broken case is a failure already. The others would leave the page green."""
+    for change in summary.comparison.regressions if summary.comparison else ():
+        if (change.arch, change.kernel) == (arch, kernel) and change.change != Change.BROKEN:
+            case = TestCase(printable(f"{change.title} [{change.case_id}] against the baseline"), suite_name, 0)
+            message = change.reason or f"takes {change.ratio:.2f} times as long"
+            case.result = [Failure(printable(message), change.change.value)]
+            yield case
 
 
 def _test_case(result: Result, suite_name: str) -> TestCase:

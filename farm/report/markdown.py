@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from textwrap import indent
 
+from farm.model.comparison import Comparison
 from farm.model.summary import Summary
 from farm.model.text import one_line, size_text
+from farm.report import comparison as changes
 from farm.report import wording
 
 _MAX_ROWS = 100
@@ -18,13 +20,24 @@ def render_markdown(summary: Summary) -> str:
     return "\n\n".join(block for block in _blocks(summary) if block) + "\n"
 
 
+def render_comparison_markdown(comparison: Comparison) -> str:
+    blocks = [f"# {_text(changes.headline(comparison))}", *_comparison_blocks(comparison)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _comparison_blocks(comparison: Comparison) -> Iterator[str]:
+    yield "\n".join(f"- {_text(note)}" for note in changes.notes(comparison))
+    yield from (_table(*table) for table in changes.tables(comparison))
+
+
 def _blocks(summary: Summary) -> Iterator[str]:
     yield f"# {wording.headline(summary)}"
     if summary.simulated:
         yield f"**{wording.SIMULATED}**"
     yield _text(
-        f"Run {summary.run_id} of {', '.join(summary.suites)}, started {summary.started_at:%Y-%m-%d %H:%M} UTC "
-        f"with seed {summary.settings.checks.seed}. Exit code {summary.exit_code.value}."
+        f"Run {wording.run_name(summary)} of {', '.join(summary.suites)}, "
+        f"started {summary.started_at:%Y-%m-%d %H:%M} UTC with seed {summary.settings.checks.seed}. "
+        f"Exit code {summary.exit_code.value}."
     )
     yield _list("Incomplete", [f"{arch}: {gap}" for arch, gap in summary.gaps.items()])
     yield _table("Qualification", wording.QUALIFICATION_HEADER, wording.qualification_rows(summary))
@@ -53,6 +66,11 @@ def _blocks(summary: Summary) -> Iterator[str]:
         ],
     )
     yield from _explanations(summary)
+    if summary.comparison:
+        yield f"## Baseline: {_text(changes.counts_text(summary.comparison))}"
+        yield from _comparison_blocks(summary.comparison)
+    yield from (_list(_text(wording.workload_title(one)), wording.costliest(one)) for one in summary.workload)
+    yield _list(wording.left_out_title(summary), wording.left_out(summary))
     verdicts = wording.verdicts_to_show(summary)
     yield _table(
         "Suites",
@@ -126,7 +144,7 @@ def _text(value: object) -> str:
 def _section(title: str, head: Sequence[str], lines: Sequence[str]) -> str:
     if not lines:
         return ""
-    rest = ["", "And more, in summary.json."] if len(lines) > _MAX_ROWS else []
+    rest = ["", "And more, in the JSON."] if len(lines) > _MAX_ROWS else []
     return "\n".join([f"## {title}", "", *head, *lines[:_MAX_ROWS], *rest])
 
 

@@ -11,7 +11,16 @@ from rich.table import Table
 
 from farm.model.archs import CPU
 from farm.model.attempt import Attempt
-from farm.model.events import ArchUnavailable, Attempted, CaseAbandoned, DeviceBlamed, DeviceLost, DeviceReady, Event
+from farm.model.events import (
+    ArchUnavailable,
+    Attempted,
+    CaseAbandoned,
+    CasesLeftOut,
+    DeviceBlamed,
+    DeviceLost,
+    DeviceReady,
+    Event,
+)
 from farm.model.ledger import Ledger
 from farm.model.plan import Plan, PlannedCase
 from farm.model.text import count_of, duration_text, one_line
@@ -41,6 +50,10 @@ class _ArchProgress:
 
     def cost(self, case_id: str) -> float:
         return 1 + self.cases[case_id].case.flops / self.overhead_flops
+
+    def leave_out(self, case_ids: Sequence[str]) -> None:
+        self.total -= len(case_ids)
+        self.cost_left -= sum(map(self.cost, case_ids))
 
     @property
     def is_over(self) -> bool:
@@ -77,7 +90,9 @@ class Progress:
         }
         for event in history:
             self._ledger.take(event)
-            if isinstance(event, Attempted):
+            if isinstance(event, CasesLeftOut):
+                self._archs[event.arch].leave_out(event.case_ids)
+            elif isinstance(event, Attempted):
                 self._count(event.attempts[0].arch, event.attempts[0].case_id, event.attempts[0].device)
         for progress in self._archs.values():
             progress.cost_done = 0
@@ -104,6 +119,8 @@ class Progress:
                     self._say(event.reason)  # now, since the summary may be hours away
             case DeviceBlamed():
                 self._say(f"{event.arch}: {event.device or event.host} gets no more work: a case {event.reason}")
+            case CasesLeftOut():
+                self._archs[event.arch].leave_out(event.case_ids)
             case CaseAbandoned():
                 self._count(event.arch, event.case_id)
             case Attempted(attempts=attempts):

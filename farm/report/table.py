@@ -9,12 +9,16 @@ from farm.model.text import printable
 
 _LEADING = ("case_id", "name", "arch", "kernel", "verdict", "time_s", "tflops")
 _TRAILING = ("composed", "simulated", "device", "blame", "culprit", "intermittent", "reason", "source")
+_SPEED = ("gbps", "roofline_share", "calls")
+_TIMING = ("spread", "stopped_by", "host_s", "launch_bound", "graph_s")
 
 
 def render_csv(summary: Summary) -> str:
     output = io.StringIO()
     writer = csv.writer(output)
-    writer.writerow([*_LEADING, *OWN_FIELDS, "error_over_bound", "checks", "fell_back", *_TRAILING, "suites"])
+    writer.writerow(
+        [*_LEADING, *OWN_FIELDS, "error_over_bound", "checks", "fell_back", *_TRAILING, "suites", *_SPEED, *_TIMING]
+    )
     for result in summary.results:
         row = [
             *(getattr(result, name) for name in _LEADING),
@@ -24,6 +28,8 @@ def render_csv(summary: Summary) -> str:
             result.trace and result.trace.fell_back,
             *(getattr(result, name) for name in _TRAILING),
             " ".join(result.suites),
+            *(getattr(result, name) for name in _SPEED),
+            *(result.timing and getattr(result.timing, name) for name in _TIMING),
         ]
         writer.writerow(map(_cell, row))
     return output.getvalue()

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from farm.model.attempt import Verdict
 from farm.model.errors import ExitCode
-from farm.model.summary import Counts, FailureGroup, PathCoverage, Result, Summary
-from farm.model.text import count_of, duration_text
+from farm.model.summary import Counts, FailureGroup, PathCoverage, Result, Summary, Workload
+from farm.model.text import count_of, duration_text, time_text, title_of
 
 SIMULATED = "SIMULATED: CPUs stood in for the GPUs, so this run says nothing about real devices."
 STATUS = {
@@ -21,8 +21,37 @@ STATUS = {
 def headline(summary: Summary) -> str:
     status = STATUS[summary.exit_code] + (" (simulated)" if summary.simulated else "")
     bad = sum(one.is_bad for one in summary.qualification or ())
-    devices = f"{count_of(bad, 'device')} wrong or slow; " if bad else ""
-    return f"{status}: {devices}{counts_text(summary.counts)} in {duration_text(summary.duration_s)}"
+    findings = f"{count_of(bad, 'device')} wrong or slow; " if bad else ""
+    regressions = len(summary.comparison.regressions) if summary.comparison else 0
+    findings += f"{count_of(regressions, 'regression')}; " if regressions else ""
+    left = f", {len(summary.left_out):,} left out" if summary.left_out else ""
+    return f"{status}: {findings}{counts_text(summary.counts)}{left} in {duration_text(summary.duration_s)}"
+
+
+def run_name(summary: Summary) -> str:
+    tag = summary.request and summary.request.tag
+    return f"{summary.run_id} ({tag})" if tag else summary.run_id
+
+
+def workload_title(workload: Workload) -> str:
+    untimed = f", without {workload.calls_untimed:,} that have no time" if workload.calls_untimed else ""
+    where = f"{workload.arch} with {workload.kernel}"
+    return f"Workload on {where}: {time_text(workload.total_s)} in {count_of(workload.calls, 'call')}{untimed}"
+
+
+def costliest(workload: Workload) -> list[str]:
+    return [
+        f"{one.share:.0%}: {time_text(one.total_s)} in {count_of(one.calls, 'call')} of {one.title}"
+        for one in workload.costliest
+    ]
+
+
+def left_out_title(summary: Summary) -> str:
+    return f"Left out by --budget: {count_of(len(summary.left_out), 'case')}"
+
+
+def left_out(summary: Summary) -> list[str]:
+    return [f"{one.arch}: {title_of(one.name, one.label)}" for one in summary.left_out]
 
 
 def counts_text(counts: Counts) -> str:
@@ -72,6 +101,8 @@ def notes(summary: Summary) -> list[str]:
         for path in summary.paths
         if not path.covered and not path.fell_back and path.arch not in summary.gaps
     ]
+    waiting = sum(bool(result.timing and result.timing.launch_bound) for result in summary.results)
+    idle += [f"{count_of(waiting, 'case')} launch-bound: the time is the host's; --graph takes it out"] * bool(waiting)
     return [*idle, *summary.notices, *([remark] if varying else [])]
 
 

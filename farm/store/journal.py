@@ -98,15 +98,6 @@ def read_journal(folder: Path) -> tuple[Plan, Iterator[Event]]:
     return plan, events()
 
 
-def is_being_written(folder: Path) -> bool:
-    with (folder / JOURNAL).open("rb") as journal:
-        try:
-            fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
-
-
 def read_identity(folder: Path) -> tuple[str, datetime] | None:
     """A run's id and start, without reading its plan."""
     try:

@@ -34,7 +34,7 @@ def test_smoke_passes_and_leaves_a_whole_run_folder(tmp_path):
     assert done.exit_code == 0, done.output
     (folder,) = (tmp_path / "farm-runs").iterdir()
     files = {"journal.jsonl", "summary.json", "summary.md", "junit.xml", "results.csv", "metrics.prom"}
-    assert {path.name for path in folder.iterdir()} == files
+    assert {path.name for path in folder.iterdir()} == files | {"report.html", "digest.jsonl.gz"}
     summary = read_summary(folder)
     assert (summary["format"], summary["run_id"], summary["simulated"]) == (1, folder.name, False)
     passed = [result for result in summary["results"] if result["verdict"] == "passed"]
@@ -203,7 +203,7 @@ def test_a_dry_run_needs_no_device_and_writes_nothing(write):
     ("arguments", "cause"),
     [
         (["--arch", "gfx942,"], "unknown arch ''"),
-        (["--address", "http://user:hunter2@head:8265"], "must be 'auto' or HOST:PORT"),
+        (["--address", "ray://user:hunter2@head:10001"], "must be http://HEAD:8265"),
         (["--address", "auto", "--simulate"], "cannot go with --address"),
         (["--wait-for-nodes", "5m"], "needs a cluster"),
         (["--timeout", "soon"], "not a positive duration"),

@@ -1,0 +1,78 @@
+"""A comparison as tables: the terminal's and a pull request's are made of the same rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from farm.model.comparison import CaseChange, Change, Comparison
+from farm.model.errors import ExitCode
+from farm.model.text import count_of, time_text
+
+# The order in which changes deserve attention. `same` and `incomparable` get no row of their own.
+_WORTH_A_ROW = (Change.BROKEN, Change.SLOWER, Change.MISSING, Change.FIXED, Change.FASTER, Change.UNCLEAR, Change.NEW)
+_STATUS = {ExitCode.PASSED: "NO REGRESSION", ExitCode.FAILED: "REGRESSED", ExitCode.INCOMPLETE: "INCOMPLETE"}
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+def headline(comparison: Comparison) -> str:
+    return f"{_STATUS[comparison.exit_code]}: {counts_text(comparison)}"
+
+
+def counts_text(comparison: Comparison) -> str:
+    counts = ", ".join(f"{count:,} {change}" for change, count in comparison.counts.items() if count) or "no cases"
+    return f"{counts} against {comparison.base_run_id}, at a threshold of {comparison.threshold_percent:g}%"
+
+
+def changes_table(comparison: Comparison, *, only_regressions: bool = False) -> Table:
+    results = [one for one in comparison.results if one.change in _WORTH_A_ROW]
+    results = [one for one in results if one.is_regression or not only_regressions]
+    results.sort(key=lambda one: (not one.is_regression, _WORTH_A_ROW.index(one.change), -abs((one.ratio or 1) - 1)))
+    rows = [
+        (
+            *(one.change, one.title, one.case_id, _where(one.arch, one.kernel)),
+            *(time_text(time_s) if time_s else "" for time_s in (one.base_time_s, one.new_time_s)),
+            f"{one.ratio:.2f}x ({one.interval[0]:.2f} to {one.interval[1]:.2f})" if one.ratio and one.interval else "",
+            _note(one),
+        )
+        for one in results
+    ]
+    title = "Regressions" if only_regressions else "Changes"
+    return Table(title, ("change", "case", "id", "where", "base", "new", "time ratio", "note"), rows)
+
+
+def tables(comparison: Comparison) -> Iterator[Table]:
+    yield changes_table(comparison)
+    yield Table(
+        "Geometric means",
+        ("of", "where", "cases", "time ratio"),
+        [
+            (f"{mean.by} {mean.name}", _where(mean.arch, mean.kernel), mean.cases, f"{mean.ratio:.3f}x")
+            for mean in comparison.means
+        ],
+    )
+    yield environment_table(comparison)
+
+
+def environment_table(comparison: Comparison) -> Table:
+    rows = [(one.arch, one.key, one.base or "unset", one.new or "unset") for one in comparison.environment]
+    return Table("What else changed", ("arch", "what", "base", "new"), rows)
+
+
+def notes(comparison: Comparison) -> list[str]:
+    unclear = [one.reason for one in comparison.results if one.change == Change.UNCLEAR]
+    advice = [f"{count_of(unclear.count(why), 'case')} unclear: {why}" for why in dict.fromkeys(unclear)]
+    return [*comparison.notices, *advice]
+
+
+def _note(result: CaseChange) -> str:
+    # What would settle the unclear is said once, in the notes.
+    reason = None if result.change == Change.UNCLEAR else result.reason
+    return "; ".join(filter(None, (reason, f"measured {result.measurements} times" * (result.measurements > 1))))
+
+
+def _where(arch: str, kernel: str) -> str:
+    return f"{arch} {kernel}"
