@@ -25,11 +25,11 @@ def why_ad_hoc(request: Request | None, suites: Sequence[str]) -> str | None:
 
 def job_of(request: Request | None, suites: Sequence[str], *, simulated: bool) -> str:
     qualifies = request is not None and request.qualify
-    return "farm" + "_simulated" * simulated + "_qualify" * qualifies + "_adhoc" * bool(why_ad_hoc(request, suites))
+    return "farm" + "_simulated" * simulated + "_adhoc" * bool(why_ad_hoc(request, suites)) + "_qualify" * qualifies
 
 
 ALL_JOBS = frozenset(
-    f"farm{simulated}{qualify}{ad_hoc}{part}"
+    f"farm{simulated}{ad_hoc}{qualify}{part}"
     for simulated in ("", "_simulated")
     for qualify in ("", "_qualify")
     for ad_hoc in ("", "_adhoc")
