@@ -1,0 +1,157 @@
+"""What farm's three dashboards show. `python -m deploy.generate` writes them to dashboards/."""
+
+from deploy.grafana.panels import (
+    ONE_IS_GOOD,
+    PLAIN,
+    ZERO_IS_GOOD,
+    Column,
+    bars,
+    choice,
+    dashboard_json,
+    number,
+    rows,
+    timeline,
+    trend,
+)
+
+_CHOSEN = 'suite=~"$suite", arch=~"$arch", kernel=~"$kernel"'
+NIGHTLY = f'job="$job", {_CHOSEN}'
+SUCCESS = f'job="${{job}}_success", {_CHOSEN}'
+RUNNING = f'job=~"${{job}}(_qualify)?_progress", {_CHOSEN}'
+OF_DTYPE = f'{NIGHTLY}, dtype=~"$dtype"'
+OF_CASE = f'{OF_DTYPE}, name=~"$name"'
+DEVICES = f'job=~"${{job}}(_qualify)?", {_CHOSEN}, host=~"$host"'
+QUALIFIED = f'job="${{job}}_qualify", {_CHOSEN}'
+
+GROUP, GROUP_LEGEND = "suite, arch, kernel", "{{suite}} {{arch}} {{kernel}}"
+CASE, CASE_LEGEND = "arch, kernel, name, shape, case_id", "{{arch}} {{kernel}} {{name}} {{shape}}"
+DTYPE, DTYPE_LEGEND = f"{GROUP}, dtype", GROUP_LEGEND + " {{dtype}}"
+FAILED = f'sum by ({GROUP}) (farm_cases{{{NIGHTLY}, verdict=~"mismatch|crashed|timeout|error|slow"}})'
+AGE = f"time() - farm_last_completion_timestamp_seconds{{{NIGHTLY}}}"
+WITHIN_A_DAY = ((None, "green"), (28 * 3600, "red"))
+
+
+def _choices() -> list[object]:
+    # A first run has only its progress.
+    held = '{__name__=~"farm_cases_planned|farm_progress_cases_planned", job=~"${job}(_qualify)?(_progress)?"}'
+    return [choice(label, held) for label in ("suite", "arch", "kernel")]
+
+
+def _cases(verdict: str) -> str:
+    return f'farm_cases{{{NIGHTLY}, verdict="{verdict}"}}'
+
+
+def fleet() -> str:
+    grid = [
+        Column("green", f"farm_run_success{{{NIGHTLY}}}", "bool_yes_no", ONE_IS_GOOD),
+        Column("planned", f"farm_cases_planned{{{NIGHTLY}}}"),
+        Column("passed", _cases("passed")),
+        Column("failed", FAILED, steps=ZERO_IS_GOOD),
+        Column("not run", _cases("not_run"), steps=ZERO_IS_GOOD),
+        Column("known", _cases("known")),
+        Column("unsupported", _cases("unsupported")),
+        Column("ended", AGE, "dtdurations", WITHIN_A_DAY),
+        Column("last green", f"time() - farm_last_success_timestamp_seconds{{{SUCCESS}}}", "dtdurations"),
+    ]
+    done, planned = (
+        f"sum by (job, {GROUP}) (farm_progress_cases_{what}{{{RUNNING}}})" for what in ("finished", "planned")
+    )
+    versions = "arch, model, torch, rocm, hipblaslt, rocblas, cuda, cublas, farm"
+    panels = [
+        number("All green", f"min(farm_run_success{{{NIGHTLY}}})", "bool_yes_no", ONE_IS_GOOD),
+        number("Failed", f"sum({FAILED})", steps=ZERO_IS_GOOD),
+        number("Not run", f"sum({_cases('not_run')})", steps=ZERO_IS_GOOD),
+        number("Regressions", f"sum(farm_regressions{{{NIGHTLY}}})", steps=ZERO_IS_GOOD, empty="no baseline"),
+        number("Passed", f"sum({_cases('passed')})"),
+        number("Oldest result", f"max({AGE})", "s", WITHIN_A_DAY),
+        rows("The last run", GROUP, grid),
+        timeline("Night by night", f"min by ({GROUP}) (farm_run_success{{{NIGHTLY}}})", GROUP_LEGEND, "red", "green"),
+        rows("Failing cases", f"verdict, {CASE}", [Column("", f"farm_case_failed{{{NIGHTLY}}}")], "none failed"),
+        bars("Running now", f"{done} / ({planned} > 0)", GROUP_LEGEND, ((None, "blue"),), "nothing is running"),
+        trend("Failed cases", FAILED, GROUP_LEGEND),
+        trend("Cases on their own path", f"max by ({GROUP}) (farm_cases_covered{{{NIGHTLY}}})", GROUP_LEGEND),
+        trend("Duration", f"max by (suite) (farm_run_duration_seconds{{{NIGHTLY}}})", "{{suite}}", "s"),
+        rows("Versions", versions, [Column("", f"farm_run_info{{{NIGHTLY}}}")]),
+    ]
+    return dashboard_json("farm-fleet", "farm: fleet overview", "now-14d", _choices(), panels)
+
+
+def performance() -> str:
+    def by_dtype(title: str, metric: str, unit: str) -> object:
+        return trend(title, f"max by ({DTYPE}) ({metric}{{{OF_DTYPE}}})", DTYPE_LEGEND, unit)
+
+    def by_case(title: str, metric: str, unit: str) -> object:
+        # Ranked once, at the end of the range, so that a line does not drop out on the night it falls.
+        top = f"topk(15, max by ({CASE}) (max_over_time({metric}{{{OF_CASE}}}[$__range] @ end())))"
+        expression = f"max by ({CASE}) ({metric}{{{OF_CASE}}}) and {top}"
+        return trend(f"{title}: the 15 highest chosen cases", expression, CASE_LEGEND, unit)
+
+    cases = [
+        Column("time", f"farm_case_time_seconds{{{OF_CASE}}}", "s"),
+        Column("throughput", f"farm_case_flops_per_second{{{OF_CASE}}}", "flops"),
+        Column("traffic", f"farm_case_bytes_per_second{{{OF_CASE}}}", "Bps"),
+        Column("of the roofline", f"farm_case_roofline_ratio{{{OF_CASE}}}", "percentunit"),
+        Column("error over bound", f"farm_case_error_over_bound_ratio{{{OF_CASE}}}", "percentunit"),
+    ]
+    regressed = f"farm_case_regressed{{{OF_CASE}}}"
+    changes = f'sum by (change) (farm_changes{{{NIGHTLY}, change!="same"}})'
+    against_baseline = f"max by ({GROUP}) (farm_time_over_baseline_ratio{{{NIGHTLY}}})"
+    panels = [
+        by_dtype("Mean throughput (geometric)", "farm_mean_flops_per_second", "flops"),
+        by_dtype("Best throughput", "farm_best_flops_per_second", "flops"),
+        trend("Time over the baseline's (above 100% is slower)", against_baseline, GROUP_LEGEND, "percentunit"),
+        trend("Cases that changed since the baseline", changes, "{{change}}"),
+        rows("Regressions", f"change, {CASE}", [Column("", regressed)], "no regression, or no baseline"),
+        by_case("Throughput", "farm_case_flops_per_second", "flops"),
+        by_case("Traffic", "farm_case_bytes_per_second", "Bps"),
+        by_dtype("Worst passing error, over its bound", "farm_worst_error_over_bound_ratio", "percentunit"),
+        trend(
+            "Cases beyond the cap on series", f"max by ({GROUP}) (farm_cases_without_series{{{NIGHTLY}}})", GROUP_LEGEND
+        ),
+        rows("Cases of the last run", CASE, cases),
+    ]
+    variables = [
+        *_choices(),
+        choice("dtype", f"farm_worst_error_over_bound_ratio{{{NIGHTLY}}}"),
+        choice("name", f"farm_case_time_seconds{{{OF_DTYPE}}}"),
+    ]
+    return dashboard_json("farm-performance", "farm: performance trends", "now-30d", variables, panels)
+
+
+def devices() -> str:
+    def by_device(title: str, metric: str, unit: str) -> object:
+        return trend(title, f"max by (device) ({metric}{{{DEVICES}}})", "{{device}}", unit, span=8)
+
+    healthy = f"min by (device, arch, model) (farm_device_healthy{{{DEVICES}}})"
+    speed = f"min by (device, arch, model) (farm_device_speed_over_peers_ratio{{{DEVICES}}})"
+    qualified = f"time() - min(farm_last_completion_timestamp_seconds{{{QUALIFIED}}})"
+    grid = [
+        Column("healthy", healthy, "bool_yes_no", ONE_IS_GOOD),
+        Column("cases", f"farm_device_cases{{{DEVICES}}}"),
+        Column("its own failures", f"farm_device_cases_blamed{{{DEVICES}}}", steps=ZERO_IS_GOOD),
+        Column("speed over peers", speed, "percentunit"),
+    ]
+    slow = ((None, "red"), (1 / 1.2, "yellow"), (0.95, "green"))
+    not_good = f'count(count by (device) (farm_device_qualification{{{DEVICES}, verdict!="good"}}))'
+    not_vouched = f"{not_good} or 0 * count(farm_device_qualification{{{DEVICES}}})"
+    panels = [
+        number("Devices", f"count(count by (device) (farm_device_cases{{{DEVICES}}}))"),
+        number("Bad", f"sum(1 - {healthy})", steps=ZERO_IS_GOOD),
+        number("Did not qualify", not_vouched, steps=ZERO_IS_GOOD, empty="no qualify"),
+        number("Slowest over peers", f"min({speed})", "percentunit", slow, "no qualify"),
+        number("Hottest", f"max(farm_device_temperature_celsius{{{DEVICES}}})", "celsius", PLAIN, "not reported"),
+        number("Since the last qualify", qualified, "s", ((None, "green"), (8 * 86400, "red")), "no qualify"),
+        rows("Devices", "device, arch, model", grid),
+        bars("The slowest against their peers", f"sort(bottomk(10, {speed}))", "{{device}}", slow, "no qualify", 1.2),
+        trend("Devices qualified", f"max by (arch) (farm_devices{{{QUALIFIED}}})", "{{arch}}"),
+        timeline("Health", healthy, "{{device}}", "bad", "healthy"),
+        trend("Speed over peers", speed, "{{device}}", "percentunit", span=24),
+        by_device("Clock", "farm_device_clock_hertz", "hertz"),
+        by_device("Power", "farm_device_power_watts", "watt"),
+        by_device("Temperature", "farm_device_temperature_celsius", "celsius"),
+    ]
+    hosts = choice("host", f'farm_device_cases{{job=~"${{job}}(_qualify)?", {_CHOSEN}}}')
+    return dashboard_json("farm-devices", "farm: device health", "now-30d", [*_choices(), hosts], panels)
+
+
+DASHBOARDS = {"farm-fleet.json": fleet, "farm-performance.json": performance, "farm-devices.json": devices}

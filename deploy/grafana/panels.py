@@ -1,0 +1,122 @@
+"""The kinds of panel that farm's dashboards are made of, and the frame around them, in Grafana's own SDK."""
+
+import json
+from collections.abc import Sequence
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+from grafana_foundation_sdk.builders import (
+    bargauge,
+    common,
+    dashboard,
+    prometheus,
+    stat,
+    statetimeline,
+    table,
+    timeseries,
+)
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as options
+from grafana_foundation_sdk.models import dashboard as models
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+_SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
+_LATEST = common.ReduceDataOptions().calcs(["lastNotNull"])
+# Colours, each with the value from which it applies.
+Steps = Sequence[tuple[float | None, str]]
+PLAIN: Steps = ((None, "text"),)
+ZERO_IS_GOOD: Steps = ((None, "green"), (1, "red"))
+ONE_IS_GOOD: Steps = ((None, "red"), (1, "green"))
+
+
+class Column(NamedTuple):
+    title: str
+    expression: str
+    unit: str = "none"
+    steps: Steps = PLAIN
+
+
+def number(title: str, expression: str, unit: str = "none", steps: Steps = PLAIN, empty: str = "no run") -> Any:
+    panel = stat.Panel().graph_mode(options.BigValueGraphMode.NONE).thresholds(_thresholds(steps)).no_value(empty)
+    panel.reduce_options(_LATEST)
+    return _filled(panel, title, [_query(expression).instant()], span=4, height=4).unit(unit)
+
+
+def trend(title: str, expression: str, legend: str, unit: str = "none", span: int = 12) -> Any:
+    """A value holds from one run to the next, so its line is a staircase."""
+    key = common.VizLegendOptions().show_legend(True).display_mode(options.LegendDisplayMode.LIST)
+    panel = timeseries.Panel().line_interpolation(options.LineInterpolation.STEP_AFTER).legend(key)
+    return _filled(panel, title, [_query(expression).range().legend_format(legend)], span).unit(unit)
+
+
+def timeline(title: str, expression: str, legend: str, bad: str, good: str) -> Any:
+    words = {"0": models.ValueMappingResult(bad, "red"), "1": models.ValueMappingResult(good, "green")}
+    panel = statetimeline.Panel().mappings([models.ValueMap(words)]).show_value(options.VisibilityMode.NEVER)
+    # Coloured by thresholds, a timeline would ignore the mappings.
+    panel.color_scheme(dashboard.FieldColor().mode(models.FieldColorModeId.FIXED).fixed_color("gray"))
+    return _filled(panel, title, [_query(expression).range().legend_format(legend)], span=24)
+
+
+def bars(title: str, expression: str, legend: str, steps: Steps, empty: str, most: float = 1) -> Any:
+    panel = bargauge.Panel().orientation(options.VizOrientation.HORIZONTAL).thresholds(_thresholds(steps))
+    panel.unit("percentunit").min(0).max(most).no_value(empty).reduce_options(_LATEST)
+    return _filled(panel, title, [_query(expression).instant().legend_format(legend)], span=12)
+
+
+def rows(title: str, by: str, columns: Sequence[Column], empty: str = "no run", span: int = 24) -> Any:
+    """A row for each set of the labels `by`. A column without a title only selects the rows."""
+    queries = [_query(f"max by ({by}) ({one.expression})").instant().format(PromQueryFormat.TABLE) for one in columns]
+    fields = [f"Value #{letter}" for letter in ascii_uppercase[: len(columns)]] if len(columns) > 1 else ["Value"]
+    titles = {field: column.title for field, column in zip(fields, columns, strict=True)}
+    layout = {
+        "excludeByName": {"Time": True} | {field: True for field, shown in titles.items() if not shown},
+        "renameByName": {field: shown for field, shown in titles.items() if shown},
+        "indexByName": {field: index for index, field in enumerate([*by.split(", "), *fields])},
+    }
+    panel = table.Panel().filterable(True).description(f"Empty means: {empty}.")
+    panel.with_transformation(models.DataTransformerConfig("merge", options={}))
+    panel.with_transformation(models.DataTransformerConfig("organize", options=layout))
+    for column in filter(lambda column: column.title, columns):
+        look = {
+            "unit": column.unit,
+            "thresholds": _thresholds(column.steps).build(),
+            "custom.cellOptions": {"type": "color-text"},
+        }
+        panel.override_by_name(column.title, [models.DynamicConfigValue(*setting) for setting in look.items()])
+    return _filled(panel, title, queries, span)
+
+
+def choice(label: str, selector: str) -> Any:
+    """A variable for any number of a label's values."""
+    variable = dashboard.QueryVariable(label).datasource(_SOURCE).query(f"label_values({selector}, {label})")
+    variable.refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED).sort(models.VariableSort.ALPHABETICAL_ASC)
+    return variable.multi(True).include_all(True).all_value(".*").current(models.VariableOption(True, "All", "$__all"))
+
+
+def dashboard_json(uid: str, title: str, since: str, variables: Sequence[Any], panels: Sequence[Any]) -> str:
+    board = dashboard.Dashboard(title).uid(uid).tags(["farm"]).time(since, "now").refresh("1m")
+    others = dashboard.DashboardLink("farm").type(models.DashboardLinkType.DASHBOARDS).tags(["farm"])
+    board.link(others.include_vars(True)).tooltip(models.DashboardCursorSync.CROSSHAIR)
+    board.with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
+    jobs = dashboard.CustomVariable("job").values("farm,farm_adhoc,farm_simulated")
+    board.with_variable(jobs.current(models.VariableOption(True, "farm", "farm")))
+    for variable in variables:
+        board.with_variable(variable)
+    for panel_id, panel in enumerate(panels, start=1):
+        board.with_panel(panel.id(panel_id))
+    return json.dumps(board.build(), cls=JSONEncoder, indent=1, sort_keys=True) + "\n"
+
+
+def _filled(panel: Any, title: str, queries: Sequence[Any], span: int, height: int = 8) -> Any:
+    for letter, query in zip(ascii_uppercase, queries, strict=False):
+        panel.with_target(query.ref_id(letter))
+    return panel.title(title).datasource(_SOURCE).span(span).height(height)
+
+
+def _query(expression: str) -> Any:
+    return prometheus.Dataquery().datasource(_SOURCE).expr(expression)
+
+
+def _thresholds(steps: Steps) -> Any:
+    config = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE)
+    return config.steps([models.Threshold(*step) for step in steps])

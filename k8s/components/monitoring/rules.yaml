@@ -1,0 +1,96 @@
+# Made from deploy/prometheus/alerts.yml by `python -m deploy.generate`. Edit that file, not this one.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: farm
+spec:
+  groups:
+    - name: farm
+      rules:
+        - alert: FarmCasesFailing
+          expr: sum by (suite, arch, kernel) (farm_cases{job="farm", verdict=~"mismatch|crashed|timeout|error|slow"}) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.suite }} on {{ $labels.arch }} has failing cases: {{ $value }}"
+            description: Run `farm show latest`, which groups them by cause and says whether the software or a card is to blame.
+
+        - alert: FarmRegression
+          expr: sum by (suite, arch, kernel) (farm_changes{job="farm", change="slower"}) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.suite }} on {{ $labels.arch }} has cases that got slower: {{ $value }}"
+            description: Run `farm show latest` for the cases and for what changed in the environment. The next run compares with this one, so act today.
+
+        # The second half catches a single case; the first, a fall back to another library, which is no regression.
+        - alert: FarmCoverageLost
+          expr: |
+            (
+              max by (suite, arch, kernel) (farm_cases_covered{job="farm"})
+                < 0.95 * max by (suite, arch, kernel) (max_over_time(farm_cases_covered{job="farm"}[3d]))
+              or on (suite, arch, kernel)
+              max by (suite, arch, kernel) (farm_case_regressed{job="farm", change!~"slower|broken"})
+            )
+            unless on (suite, arch, kernel) farm_cases{job="farm", verdict="not_run"} > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.suite }} on {{ $labels.arch }} tests less than it did"
+            description: Cases became unsupported, fell back to another library or left the suite. `farm compare` the last two runs.
+
+        - alert: FarmDeviceBad
+          expr: min by (device, host, arch) (farm_device_healthy{job=~"farm|farm_qualify"}) == 0
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.device }} ({{ $labels.arch }}) is wrong, or slower than its peers"
+            description: Keep it out with `--exclude-device {{ $labels.device }}`, and check it with `farm qualify --node {{ $labels.host }} --soak 10m`.
+
+        # Whatever is red for a cause that the alerts above do not name.
+        - alert: FarmRunIncomplete
+          expr: |
+            max by (job, suite, arch, kernel) (farm_cases{job=~"farm|farm_qualify", verdict="not_run"}) > 0
+            or
+            (
+              max by (job, suite, arch, kernel) (farm_run_success{job=~"farm|farm_qualify"}) == 0
+              unless on (job, suite, arch, kernel) (
+                farm_cases{job="farm", verdict=~"mismatch|crashed|timeout|error|slow"} > 0
+                or farm_regressions > 0
+                or farm_device_healthy == 0
+              )
+            )
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.suite }} on {{ $labels.arch }} did not run to a clean end (job {{ $labels.job }})"
+            description: Run `farm show latest` for the cause and `farm nodes` for the fleet; `farm resume latest` runs the rest.
+
+        - alert: FarmRunStuck
+          expr: |
+            time() - max by (job, suite) (
+              farm_progress_last_result_timestamp_seconds{job=~"farm_progress|farm_qualify_progress"}
+            ) > 3600
+          labels: {severity: warning}
+          annotations:
+            summary: "The run of {{ $labels.suite }} has had no result for {{ $value | humanizeDuration }}"
+            description: See `farm runs` and `farm nodes`. If the run was killed, `farm resume` or `farm publish` clears this.
+
+        # A day, plus room for a slower night and a change of clocks.
+        - alert: FarmNightlyStale
+          expr: time() - max by (suite, arch, kernel) (farm_last_completion_timestamp_seconds{job="farm"}) > 28 * 3600
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.suite }} on {{ $labels.arch }} last ended {{ $value | humanizeDuration }} ago"
+            description: Read the scheduled job's log. If only its push failed, run `farm publish latest`; if it is retired, `farm publish --forget`.
+
+        - alert: FarmQualifyStale
+          expr: time() - max by (suite, arch, kernel) (farm_last_completion_timestamp_seconds{job="farm_qualify"}) > 8 * 86400
+          labels: {severity: warning}
+          annotations:
+            summary: "The {{ $labels.arch }} devices were last qualified {{ $value | humanizeDuration }} ago"
+            description: Read the weekly job's log. If it is retired, run `farm publish --forget job=farm_qualify`.
+
+        # The alerts above are silent when their series are missing.
+        - alert: FarmNightlyAbsent
+          expr: absent(farm_last_completion_timestamp_seconds{job="farm"})
+          for: 1h
+          labels: {severity: critical}
+          annotations:
+            summary: Prometheus has no nightly of farm's
+            description: Check that the Pushgateway is up and scraped with honor_labels. Then run `farm publish latest`, or start the first nightly.

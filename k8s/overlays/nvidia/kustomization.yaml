@@ -1,0 +1,21 @@
+# Edit this file and site.yaml, then: kubectl apply -k k8s/overlays/nvidia
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: farm
+
+images:
+  - name: farm  # built from deploy/Dockerfile on a CUDA base
+    newName: registry.example.com/farm
+    newTag: 0.1.0
+
+# Suites, kernels and known bugs of your own, from this folder. The CronJobs find them in /files.
+# configMapGenerator:
+#   - {name: farm-files, files: [nightly.yaml]}
+
+resources:
+  - ../../base
+  - site.yaml
+components:
+  - ../../components/site
+  - ../../components/nvidia
+  - ../../components/monitoring  # remove this line if you have no Prometheus Operator

@@ -1,0 +1,34 @@
+# Your cluster's settings. kustomize copies them into the manifests; this object itself is never applied.
+apiVersion: farm/v1
+kind: Site
+metadata:
+  name: site
+  annotations: {config.kubernetes.io/local-config: "true"}
+
+# One arch: that of the machines that nodeSelector picks.
+archs: sm90
+# One worker on each machine. It asks for these resources, so give all the GPUs that a machine has.
+workers:
+  machines: 1
+  resources: {requests: {cpu: 8}, limits: {nvidia.com/gpu: 8, memory: 128Gi}}
+  # Labels of NVIDIA's GPU feature discovery.
+  nodeSelector: {nvidia.com/gpu.compute.major: "9", nvidia.com/gpu.compute.minor: "0"}
+
+timeZone: Etc/UTC
+# `args` are flags of `farm submit` and `farm qualify`. Keep the two apart in time, or they share the GPUs.
+nightly:
+  schedule: 0 1 * * *
+  deadlineSeconds: 21600
+  args: [--suite=all]
+qualify:
+  schedule: 0 12 * * 6
+  deadlineSeconds: 36000
+  args: [--suite=all, --soak=10m]
+
+runs:
+  storage: 100Gi
+  prune: [--older-than=180d, --keep=10]  # flags of a daily `farm prune`
+
+prometheus:
+  namespace: monitoring  # which may reach the Pushgateway
+  labels: {release: kube-prometheus-stack}  # by which your Prometheus selects ServiceMonitors and rules
