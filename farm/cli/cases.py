@@ -4,6 +4,7 @@ import json
 
 import click
 
+from farm.cli.suite_options import filter_option, include_option
 from farm.model.text import count_of, one_line
 
 
@@ -11,24 +12,29 @@ from farm.model.text import count_of, one_line
 @click.argument("suite")
 @click.option("--arch", help="Only the cases for this arch (for a family, its flagship), and which it cannot run.")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
-def cases(suite: str, arch: str | None, as_json: bool) -> None:
-    """List the cases of SUITE: a built-in name, a file or a folder."""
+@include_option
+@filter_option
+def cases(suite: str, arch: str | None, as_json: bool, include_dirs: tuple[str, ...], filter: tuple[str, ...]) -> None:
+    """List the cases of SUITE: a built-in name, a file in any format that farm reads, or a folder."""
     from farm.model.archs import flagship, parse_selector
     from farm.model.capability import why_unsupported
     from farm.suite.load import load_suites
     from farm.suite.plan import suite_notices
 
     member = flagship(parse_selector(arch)) if arch else None
-    (loaded,) = load_suites([suite])
+    (loaded,) = load_suites([suite], include_dirs, filter)
     entries = loaded.entries_for(member)
     for case_id, entry in entries.items():
-        reason, label = why_unsupported(entry.case, member), entry.case.label
+        reason = why_unsupported(entry.case, member)
         if as_json:
-            listing = entry.case.listing(entry.name) | {"source": entry.source}
-            print(json.dumps(listing | ({"unsupported": reason} if reason else {})))
+            listing = entry.case.listing(entry.name) | {"source": entry.source} | entry.hints.given()
+            optional = {"category": entry.category, "unsupported": reason}
+            print(json.dumps(listing | {key: value for key, value in optional.items() if value}))
         else:
+            label, calls = entry.case.label, entry.hints.calls
             name = "" if entry.name == label else f"{one_line(entry.name)}: "
-            print(f"{case_id}  {name}{one_line(label)}" + (f"  (unsupported: {one_line(reason)})" if reason else ""))
+            remarks = (calls is not None and count_of(calls, "call"), reason and f"unsupported: {one_line(reason)}")
+            print(f"{case_id}  {name}{one_line(label)}" + "".join(f"  ({remark})" for remark in remarks if remark))
     for notice in suite_notices([loaded]):
         click.echo(f"note: {notice}", err=True)
     if not as_json:

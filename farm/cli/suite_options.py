@@ -11,5 +11,8 @@ include_option = click.option(
     help="Look here for included files. Repeatable.",
 )
 filter_option = click.option(
-    "--filter", multiple=True, metavar="FILTER", help="Only the cases with this name, or FIELD=VALUE. Repeatable."
+    "--filter",
+    multiple=True,
+    metavar="FILTER",
+    help="Only the cases with this name (a glob), or with FIELD=VALUE[,VALUE], as in m=1..64. Repeatable.",
 )

@@ -9,8 +9,8 @@ a default that means what cases meant before, and nothing else in `normal_form` 
 """
 
 import hashlib
-import json
 from functools import cached_property
+from json.encoder import encode_basestring_ascii as _json_text
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
@@ -93,31 +93,35 @@ class Case(Frozen):
             raise ValueError(f"pad must be a whole number of elements, not {pad!r}")
         if not pad:
             return case
-        if case.model_fields_set & {"lda", "ldb", "ldd"}:
+        if fields.keys() & {"lda", "ldb", "ldd"}:
             raise ValueError("give either pad or lda, ldb and ldd, not both")
         return cls(**fields, lda=case.lda + pad, ldb=case.ldb + pad, ldd=case.ldd + pad)
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
-        implied = self._implied()
-        for name, value in implied.items():
-            if name not in self.model_fields_set:
-                self.__dict__[name] = value
-        if self.out_dtype == "tf32":  # a way to multiply, stored as f32
-            self.__dict__["out_dtype"] = "f32"
-        for name in ("lda", "ldb", "ldd"):
-            if getattr(self, name) < implied[name]:
+        given, values = self.__pydantic_fields_set__, self.__dict__
+        if given is _RESOLVED:  # pydantic asks again whenever a case becomes a field of another model
+            return self
+        for name, implied in _implied(values).items():
+            if name not in given:
+                values[name] = implied
+            elif name.startswith("ld") and values[name] < implied:
                 raise ValueError(
-                    f"{name} is {getattr(self, name)}, but {self.trans} {self.m}x{self.n}x{self.k} "
-                    f"needs at least {implied[name]}"
+                    f"{name} is {values[name]}, but {self.trans} {self.m}x{self.n}x{self.k} needs at least {implied}"
                 )
-        self._resolve_steps()
-        inputs = [format_of(self.dtype), format_of(self.b_dtype)]
+        if values["out_dtype"] == "tf32":  # a way to multiply, stored as f32
+            values["out_dtype"] = "f32"
+        if not given.isdisjoint(_RARE_FIELDS):
+            self._resolve_steps()
+            self._check_accumulate()
+        object.__setattr__(self, "__pydantic_fields_set__", _RESOLVED)
+        return self
+
+    def _check_accumulate(self) -> None:
         if self.accumulate == "reduced" and not (self.dtype == self.b_dtype and self.dtype in ("f16", "bf16")):
             raise ValueError("accumulate: reduced is for f16 and bf16")
-        if self.accumulate == "fast" and not all(element.is_float8 for element in inputs):
+        if self.accumulate == "fast" and not (format_of(self.dtype).is_float8 and format_of(self.b_dtype).is_float8):
             raise ValueError("accumulate: fast is for 8-bit floats")
-        return self
 
     def _resolve_steps(self) -> None:
         owners = {"a_zero": self.dtype, "b_zero": self.b_dtype}
@@ -134,29 +138,26 @@ class Case(Frozen):
         if self.clamp_min is not None and self.clamp_max is not None and self.clamp_min >= self.clamp_max:
             raise ValueError("clamp_min must be below clamp_max")
 
-    def _implied(self) -> dict[str, Any]:
-        return {
-            "b_dtype": self.dtype,
-            "out_dtype": default_out_dtype(self.dtype),
-            "lda": max(1, self.a_layout.rows),
-            "ldb": max(1, self.b_layout.rows),
-            "ldd": max(1, self.m),
-        }
-
     @model_serializer
     def normal_form(self) -> dict[str, Any]:
-        defaults = _DEFAULTS | self._implied()
-        return {name: value for name, value in self.fields().items() if value != defaults[name]}
+        values = self.__dict__
+        defaults = _DEFAULTS | _implied(values)
+        return {name: values[name] for name, default in defaults.items() if values[name] != default}
 
     def fields(self) -> dict[str, Any]:
-        return {name: self.__dict__[name] for name in _DEFAULTS}
+        fields = self.__dict__.copy()
+        fields.pop("case_id", None)
+        return fields
 
     @cached_property
     def case_id(self) -> str:
         form = self.normal_form()
-        # At the top level, so that the id survives when a foreign field becomes one of ours.
-        form.update(form.pop("foreign", ()))
-        text = json.dumps({name: str(value) for name, value in form.items()}, sort_keys=True)
+        # What `json.dumps(..., sort_keys=True)` makes of the values as text, in a third of its time.
+        pairs = {name: f'"{name}": "{value}"' for name, value in form.items() if name != "foreign"}
+        for name, value in self.foreign:
+            # At the top level, so that the id survives when a foreign field becomes one of ours.
+            pairs[name] = f"{_json_text(name)}: {_json_text(value)}"
+        text = "{" + ", ".join(map(pairs.__getitem__, sorted(pairs))) + "}"
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def replace(self, **changes: Any) -> Self:
@@ -199,6 +200,21 @@ class Case(Frozen):
         return {"case_id": self.case_id, "name": name, **fields}
 
 
-_DEFAULTS = {name: field.default for name, field in Case.model_fields.items()}
+def least_lds(m: int, n: int, k: int, trans: str) -> tuple[int, int, int]:
+    """The leading dimensions of A, B and D when they are packed."""
+    return (m if trans[0] == "N" else k) or 1, (k if trans[1] == "N" else n) or 1, m or 1
+
+
+def _implied(values: dict[str, Any]) -> dict[str, Any]:
+    dtype = values["dtype"]
+    lda, ldb, ldd = least_lds(values["m"], values["n"], values["k"], values["trans"])
+    return {"b_dtype": dtype, "out_dtype": default_out_dtype(dtype), "lda": lda, "ldb": ldb, "ldd": ldd}
+
+
+# None for the sizes, which have no default.
+_DEFAULTS = {name: None if field.is_required() else field.default for name, field in Case.model_fields.items()}
+# Shared by every case in place of a set of its own, which would be a third of its memory.
+_RESOLVED = set(_DEFAULTS)
+_RARE_FIELDS = frozenset(("accumulate", "a_zero", "b_zero", "d_zero", "clamp_min", "clamp_max"))
 # The fields that a user can write.
 OWN_FIELDS = tuple(name for name in Case.model_fields if name != "foreign")

@@ -1,6 +1,7 @@
 """The element types, as facts: no torch here."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, get_args
 
 from farm.model.errors import suggest
@@ -90,6 +91,8 @@ SPELLINGS = {
 
 
 def parse_dtype(value: object) -> str:
+    if isinstance(value, str) and value in SPELLINGS:
+        return SPELLINGS[value]
     spelling = str(value).strip().lower().removeprefix("torch.")
     if spelling not in SPELLINGS:
         raise ValueError(f"unknown type '{value}'; {suggest(spelling, get_args(DType))}")
@@ -101,7 +104,22 @@ def format_of(dtype: str, flavour: Fp8Flavour | None = None) -> Format:
     return FORMATS[OWN_FLOAT8[flavour or "ocp"].get(dtype, dtype)]
 
 
+@cache
 def default_out_dtype(dtype: str) -> str:
     if format_of(dtype).size_bytes == 1:
         return "int32" if format_of(dtype).is_integer else "bf16"
     return "f32" if dtype == "tf32" else dtype
+
+
+def hipblaslt_name(element: Format) -> str:
+    """As today's hipBLASLt spells the type, where `f8_r` is the OCP flavour."""
+    names = {"tf32": "f32", "int8": "i8", "uint8": "u8", "int32": "i32", "e4m3": "f8", "e5m2": "bf8"}
+    names |= {"e4m3fnuz": "f8_fnuz", "e5m2fnuz": "bf8_fnuz"}
+    return f"{names.get(element.name, element.name)}_r"
+
+
+def hipblaslt_compute_type(a: Format, b: Format) -> str:
+    """As hipblaslt-bench's flag spells it."""
+    if a.is_float8 != b.is_float8:
+        return "f32_f16_r"
+    return {"f64": "f64_r", "tf32": "xf32_r"}.get(a.name, "i32_r" if a.is_integer else "f32_r")

@@ -31,6 +31,7 @@ class KnownBug(Frozen):
     expires: date | None = None
     # Each of these narrows the bug, unless it is empty. Any one of `cases` is enough.
     cases: tuple[dict[str, FieldMatch], ...] = ()
+    case_ids: frozenset[str] = frozenset()  # of an imported bug, which may have thousands
     archs: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()
     versions: dict[str, tuple[str, ...]] = Field(default_factory=dict)
@@ -39,6 +40,8 @@ class KnownBug(Frozen):
     says: tuple[str, ...] = ()  # each cause of the failure must contain one of these
 
     def covers(self, name: str, case: Case, kernel: str, device: Device) -> bool:
+        if self.case_ids and case.case_id not in self.case_ids:
+            return False
         if (self.archs and not any(selects(selector, device.arch) for selector in self.archs)) or (
             self.kernels and not _any_glob(self.kernels, kernel)
         ):

@@ -1,30 +1,74 @@
-"""What `--dry-run` prints: the plan, by arch and kernel."""
+"""What `--dry-run` prints: the plan by arch and kernel, its largest cases, and why some cannot run."""
 
+import heapq
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
-from farm.model.archs import CPU, is_arch
-from farm.model.plan import Plan
+from farm.model.archs import CPU
+from farm.model.plan import ArchPlan, Plan, PlannedCase
 from farm.model.problem import Problem
 from farm.model.text import count_of, one_line, size_text
 from farm.report.console import print_table
 
+_MAX_CASES = 20
+_MAX_REASONS = 10
+
 
 def print_plan(plan: Plan, notices: Sequence[str], console: Console) -> None:
+    cases = {planned.case.case_id: planned for arch in plan.archs for planned in arch.cases}
+    # The flavours of a type are of one size, so any arch will do.
+    memory = {case_id: Problem(planned.case, CPU).footprint_bytes for case_id, planned in cases.items()}
     rows = []
-    reasons: Counter[tuple[str, str]] = Counter()
     for arch in plan.archs:
         for kernel in plan.kernels:
-            cases = [planned.case for planned in arch.cases if kernel.name not in planned.unsupported]
-            reasons.update((arch.arch, why) for planned in arch.cases if (why := planned.unsupported.get(kernel.name)))
-            problems = (Problem(case, arch.arch if is_arch(arch.arch) else CPU) for case in cases)
-            largest = size_text(max((problem.footprint_bytes for problem in problems), default=0))
-            work = f"{sum(case.flops for case in cases) / 1e9:,.1f}"
+            to_run = [planned.case for planned in arch.cases if kernel.name not in planned.unsupported]
+            largest = size_text(max((memory[case.case_id] for case in to_run), default=0))
+            work = f"{sum(case.flops for case in to_run) / 1e9:,.1f}"
             name = arch.arch + " (simulated)" * plan.simulated
-            rows.append((name, kernel.name, len(cases), len(arch.cases) - len(cases), work, largest))
-    print_table(console, ("arch", "kernel", "to run", "unsupported", "GFLOP", "largest case"), rows)
-    lines = [f"{arch}: {count_of(count, 'case')} unsupported: {why}" for (arch, why), count in reasons.items()]
-    for line in (*lines, *(f"note: {notice}" for notice in notices), "Dry run: nothing was started."):
+            rows.append((name, kernel.name, len(to_run), len(arch.cases) - len(to_run), work, largest))
+    print_table(console, ("arch", "kernel", "to run", "unsupported", "GFLOP", "most memory"), rows)
+
+    shown = heapq.nlargest(_MAX_CASES, cases, key=memory.__getitem__)
+    by_arch = [{planned.case.case_id: planned for planned in arch.cases} for arch in plan.archs]
+    console.print()
+    print_table(
+        console,
+        ("case id", "case", "memory", *(arch.arch for arch in plan.archs)),
+        (
+            (one, _title(cases[one]), size_text(memory[one]), *(_fate(plan, there.get(one)) for there in by_arch))
+            for one in shown
+        ),
+    )
+    more = [f"and {count_of(len(cases) - len(shown), 'smaller case')}: `farm cases` lists them all"]
+    reasons = [line for arch in plan.archs for line in _reasons(arch)]
+    notes = [f"note: {notice}" for notice in notices]
+    for line in (*more * (len(cases) > len(shown)), "", *reasons, *notes, "Dry run: nothing was started."):
         console.print(one_line(line, limit=1000), soft_wrap=True)
+
+
+def _title(planned: PlannedCase) -> str:
+    label = planned.case.label
+    return label if planned.name == label else f"{planned.name}: {label}"
+
+
+def _fate(plan: Plan, planned: PlannedCase | None) -> str:
+    if planned is None:
+        return "-"
+    kernels = plan.kernels_to_run(planned)
+    return "runs" if len(kernels) == len(plan.kernels) else "only " + ", ".join(kernels) if kernels else "unsupported"
+
+
+def _reasons(arch: ArchPlan) -> Iterator[str]:
+    """The commonest first. Foreign fields count by name, whatever their values."""
+    reasons = Counter(
+        re.sub(r"=[^,]*", "", why) if planned.case.foreign else why
+        for planned in arch.cases
+        for why in dict.fromkeys(planned.unsupported.values())
+    )
+    for why, count in reasons.most_common(_MAX_REASONS):
+        yield f"{arch.arch}: {count_of(count, 'case')} unsupported: {why}"
+    if len(reasons) > _MAX_REASONS:
+        yield f"{arch.arch}: and {count_of(len(reasons) - _MAX_REASONS, 'rarer reason')}"

@@ -15,25 +15,24 @@ _RANGE = re.compile(r"\s*(-?\d{1,15})\s*\.\.\s*(-?\d{1,15})\s*(?:\.\.\s*(-?\d{1,
 class Choices:
     """The values of one key: a scalar, an inclusive range `A..B[..step]`, or a list of those."""
 
+    __slots__ = ("count", "parts", "place")
+
     def __init__(self, key: str, node: Node, *, ranges: bool = True) -> None:
         self.place = node.place
         items = node.value if isinstance(node.value, list) else [node]
         self.parts: list[Sequence[object]] = [self._part(key, item, ranges) for item in items]
+        self.count = sum(map(len, self.parts))
 
     @staticmethod
     def _part(key: str, node: Node, ranges: bool) -> Sequence[object]:
-        text = node.text(f"each value of {key}")
-        match = _RANGE.fullmatch(text) if ranges else None
+        text = node.value if isinstance(node.value, str) else node.text(f"each value of {key}")
+        match = _RANGE.fullmatch(text) if ranges and ".." in text else None
         if not match:
             return (text,)
         first, last, step = int(match[1]), int(match[2]), int(match[3] or 1)
         if step < 1 or last < first:
             raise node.place.error(f"{key}: the range {text} is empty; write first..last..step, rising")
         return range(first, last + 1, step)
-
-    @property
-    def count(self) -> int:
-        return sum(map(len, self.parts))
 
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(self.parts)

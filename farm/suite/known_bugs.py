@@ -16,12 +16,13 @@ from farm.model.known_bugs import FieldMatch, KnownBug
 from farm.model.text import printable
 from farm.model.version import KNOWN_BUGS_FORMAT
 from farm.suite.expand import Choices
-from farm.suite.schema import known_keys, read_document, read_selectors
+from farm.suite.schema import read_document
+from farm.suite.sweep import known_keys, read_selectors
 from farm.suite.yaml_tree import Node, read_text
 
 BUILTIN, NONE = "builtin", "none"
 _BUG_KEYS = ("link", "summary", "owner", "expires", "case", "arch", "kernel", "versions", "switches", "symptom", "says")
-_CASE_KEYS = ("case_id", "name", *OWN_FIELDS)
+CASE_KEYS = ("case_id", "name", *OWN_FIELDS)
 _SYMPTOMS = [verdict.value for verdict in Verdict if verdict.is_failure]
 
 
@@ -77,18 +78,18 @@ def _date(node: Node) -> date:
 
 
 def _case_match(node: Node) -> dict[str, FieldMatch]:
-    matches = {}
-    for key, value in known_keys(node, "a bug's case", _CASE_KEYS).items():
-        if key not in Case.model_fields:
-            matches[key] = FieldMatch(globs=_texts(key, value))
-            continue
-        field, parts = Case.model_fields[key], Choices(key, value).parts
-        # Read as the case's own field is, so that BF16 and 1 match bf16 and 1.0.
-        annotation: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
-        try:
-            spelt = [TypeAdapter(annotation).validate_python(part[0]) for part in parts if not isinstance(part, range)]
-        except ValueError as error:
-            raise value.place.error(f"{key}: {first_complaint(error)[1]}") from error
-        ranges = tuple((part.start, part.stop, part.step) for part in parts if isinstance(part, range))
-        matches[key] = FieldMatch(globs=tuple(map(str, spelt)), ranges=ranges)
-    return matches
+    return {key: field_match(key, value) for key, value in known_keys(node, "a bug's case", CASE_KEYS).items()}
+
+
+def field_match(key: str, node: Node) -> FieldMatch:
+    if key not in Case.model_fields:
+        return FieldMatch(globs=_texts(key, node))
+    field, parts = Case.model_fields[key], Choices(key, node).parts
+    # Read as the case's own field is, so that BF16 and 1 match bf16 and 1.0.
+    annotation: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
+    try:
+        spelt = [TypeAdapter(annotation).validate_python(part[0]) for part in parts if not isinstance(part, range)]
+    except ValueError as error:
+        raise node.place.error(f"{key}: {first_complaint(error)[1]}") from error
+    ranges = tuple((part.start, part.stop, part.step) for part in parts if isinstance(part, range))
+    return FieldMatch(globs=tuple(map(str, spelt)), ranges=ranges)

@@ -1,20 +1,24 @@
-"""Finds what a user named (a built-in suite, a file or a folder), and follows its includes."""
+"""Finds what a user named (a built-in suite, a file or a folder), and follows its includes.
 
+Every file is read and counted before any is multiplied out, so that a cycle or a limit is met at once.
+"""
+
+import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 from farm.model.errors import InputError, suggest
 from farm.model.text import printable
+from farm.suite import formats
 from farm.suite.expand import CaseBudget
-from farm.suite.importers import hipblaslt
-from farm.suite.schema import Include, read_suite
-from farm.suite.tree import ArchFilter, Suite
-from farm.suite.yaml_tree import read_text
-
-MAX_INCLUDE_DEPTH = 16
-_SUFFIXES = (".yaml", ".yml")
+from farm.suite.filters import Filters
+from farm.suite.schema import Include
+from farm.suite.source import MAX_INCLUDE_DEPTH, YAML_SUFFIXES, Fill, NoGemm, Source
+from farm.suite.tree import EVERY_ARCH, Suite
+from farm.suite.yaml_tree import did_you_mean
 
 
 def builtin_suites() -> dict[str, Path]:
@@ -25,40 +29,89 @@ def builtin_suites() -> dict[str, Path]:
 def load_suites(
     references: Sequence[str], include_dirs: Sequence[str] = (), filters: Sequence[str] = ()
 ) -> list[Suite]:
-    loader = _Loader()
-    return list(dict.fromkeys(loader.load(loader.find(reference)) for reference in references))
+    wanted, loader = Filters(filters), _Loader(include_dirs)
+    with _without_gc():
+        suites = list(dict.fromkeys(loader.load(loader.find(reference)) for reference in references))
+        loader.fill()
+    wanted.apply(suites)
+    return suites
+
+
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """Loading makes millions of objects and no garbage cycles. Looking for some would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Loader:
-    def __init__(self) -> None:
+    def __init__(self, include_dirs: Sequence[str]) -> None:
+        self._include_dirs = tuple(Path(os.path.expanduser(folder)) for folder in include_dirs)  # noqa: PTH111
+        for folder in self._include_dirs:
+            if not os.path.isdir(folder):  # noqa: PTH112
+                raise InputError(f"-I {folder}: no such folder")
         self._builtin = builtin_suites()
         self._budget = CaseBudget()
         self._loaded: dict[Path, Suite] = {}
         self._open: list[Path] = []
         self._names: set[str] = set()
+        self._fills: dict[Suite, Fill] = {}
+        self._folders: dict[Suite, Path] = {}
+        # A file without a GEMM is an error if someone named it, and skipped if it only lies in a folder.
+        self._named: set[Suite] = set()
+        self._without_gemms: dict[Suite, NoGemm] = {}
 
     def find(self, reference: str, includer: Path | None = None) -> Path:
-        """A file beside the includer wins over a built-in suite, and that over the working folder."""
+        """A file beside the includer wins over a built-in suite, and that over the working folder and -I."""
         path = (includer.parent if includer else Path()) / os.path.expanduser(reference)  # noqa: PTH111
-        named = [Path(f"{path}{suffix}") for suffix in _SUFFIXES]
+        named = [Path(f"{path}{suffix}") for suffix in YAML_SUFFIXES]
         builtin = [self._builtin[reference.lower()]] if reference.lower() in self._builtin else []
         candidates = [*named, *builtin, path] if includer else [*builtin, path, *named]
+        for folder in self._include_dirs if includer else ():
+            candidates += [folder / f"{reference}{suffix}" for suffix in (*YAML_SUFFIXES, "")]
         # `smoke` in a user's own smoke.yaml means the built-in one.
         candidates.sort(key=lambda candidate: candidate == includer)
         for candidate in candidates if reference else ():
             if os.path.exists(candidate):  # noqa: PTH110 - Path.exists raises on a name that is too long
                 return candidate
         if path.suffix or os.sep in reference:
-            raise InputError(f"{path}: no such file or folder")
+            neighbours = [one.name for one in path.parent.glob("*")] if os.path.isdir(path.parent) else []  # noqa: PTH112
+            raise InputError(f"{path}: no such file or folder{did_you_mean(path.name, neighbours)}")
         raise InputError(f"no suite or file named '{reference}'; {suggest(reference, self._builtin)}")
 
-    def load(self, path: Path) -> Suite:
+    def load(self, path: Path, *, named: bool = True) -> Suite:
         identity = path.resolve()
         if identity not in self._loaded:
+            suite = Suite(self._name(path))
             self._open.append(identity)
-            self._loaded[identity] = self._folder(path) if path.is_dir() else self._file(path)
-            self._open.pop()
+            (self._read_folder if path.is_dir() else self._read_file)(path, suite)
+            self._loaded[self._open.pop()] = suite
+        if named:
+            self._named.add(self._loaded[identity])
         return self._loaded[identity]
+
+    def fill(self) -> None:
+        for suite in list(self._fills):
+            try:
+                self._fills.pop(suite)(suite)
+            except NoGemm as error:
+                self._without_gemms[suite] = error
+        for suite, reason in self._without_gemms.items():
+            if suite in self._named:
+                raise reason
+        for suite, folder in self._folders.items():
+            skipped = [self._without_gemms[member] for member, _ in suite.includes if member in self._without_gemms]
+            suite.notices += [printable(f"skipped {reason}") for reason in skipped]
+            suite.includes = [include for include in suite.includes if include[0] not in self._without_gemms]
+            if not suite.includes:
+                raise InputError(
+                    f"{folder}: no file in the folder has a GEMM" + "".join(f" ({one})" for one in skipped[:1])
+                )
 
     def _name(self, path: Path) -> str:
         """The file's stem, or its whole path where another suite already has that name."""
@@ -67,28 +120,29 @@ class _Loader:
         self._names.add(name)
         return name
 
-    def _folder(self, folder: Path) -> Suite:
-        suite = Suite(self._name(folder))
-        for path in sorted(folder.rglob("*")):
+    def _read_folder(self, folder: Path, suite: Suite) -> None:
+        self._folders[suite] = folder
+        paths = sorted(folder.rglob("*"))
+        # A run's results.csv is a table of shapes too.
+        runs = {path.parent for path in paths if path.name == "journal.jsonl"} - {folder}
+        for path in paths:
             hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-            if hidden or path.is_dir() or path.resolve() in self._open:
+            if hidden or path.is_dir() or not runs.isdisjoint(path.parents) or path.resolve() in self._open:
                 continue
-            if path.suffix.lower() in _SUFFIXES:
-                suite.includes.append((self.load(path), ArchFilter()))
+            if path.suffix.lower() in formats.SUFFIXES:
+                suite.includes.append((self.load(path, named=False), EVERY_ARCH))
             else:
-                suite.notices.append(printable(f"{path}: skipped, not a .yaml or .yml file"))
-        if not suite.includes:
-            raise InputError(f"{folder}: the folder has no .yaml or .yml file")
-        return suite
+                suite.notices.append(printable(f"skipped {path}: not one of {', '.join(formats.SUFFIXES)}"))
 
-    def _file(self, path: Path) -> Suite:
-        text, name = read_text(path), self._name(path)
-        if hipblaslt.recognises(text):
-            return hipblaslt.read_suite(text, path, name, self._budget)
+    def _read_file(self, path: Path, suite: Suite) -> None:
         shown = f"suites/{path.name}" if path in self._builtin.values() else printable(str(path))
-        suite, includes = read_suite(text, shown, name, self._budget)
-        suite.includes = [(self._included(include, path), include.archs) for include in includes]
-        return suite
+        try:
+            fill, includes = formats.read(Source(path, shown, self._include_dirs, self._budget))
+        except NoGemm as error:
+            self._without_gemms[suite] = error
+        else:
+            self._fills[suite] = fill
+            suite.includes = [(self._included(include, path), include.archs) for include in includes]
 
     def _included(self, include: Include, includer: Path) -> Suite:
         try:

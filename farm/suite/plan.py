@@ -10,7 +10,7 @@ from farm.model.fleet import ANY_GPU, Fleet
 from farm.model.plan import ArchPlan, PlannedCase
 from farm.model.problem import Problem
 from farm.model.settings import KernelSpec
-from farm.suite.tree import Entry, Suite
+from farm.suite.tree import Suite, together
 
 
 def choose_archs(selectors: Sequence[str], fleet: Fleet) -> list[str]:
@@ -28,13 +28,10 @@ def choose_archs(selectors: Sequence[str], fleet: Fleet) -> list[str]:
 def plan_arch(suites: Sequence[Suite], arch: str, kernels: Sequence[KernelSpec], *, stand_in: bool = False) -> ArchPlan:
     # An absent family borrows its flagship's cases.
     member = arch if is_arch(arch) else next(iter(known_members(arch)), None)
-    entries: dict[str, Entry] = {}
+    entries = together(suites).entries_for(member)
     membership: dict[str, list[str]] = defaultdict(list)
-    for suite in suites:
-        for case_id, entry in suite.entries_for(member).items():
-            entries.setdefault(case_id, entry)
     for part in dict.fromkeys(part for suite in suites for part in suite.parts(member)):
-        for case_id in part.entries_for(member):
+        for case_id in {entry.case.case_id for entry in part.mentions(member)}:
             membership[case_id].append(part.name)
     cases = (
         PlannedCase(
@@ -52,7 +49,7 @@ def plan_arch(suites: Sequence[Suite], arch: str, kernels: Sequence[KernelSpec],
 
 
 def suite_notices(suites: Sequence[Suite]) -> list[str]:
-    parts = (part for suite in suites for part in suite.parts(None))
+    parts = together(suites).parts(None)
     return list(dict.fromkeys(notice for part in parts for notice in part.notices))
 
 

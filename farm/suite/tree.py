@@ -1,13 +1,17 @@
 """A loaded suite: its own cases and the suites that it includes, each under a condition on the arch."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import TypeVar
 
 from farm.model.archs import CPU, selects
 from farm.model.case import Case
 from farm.model.hints import NO_HINTS, Hints
 from farm.model.known_bugs import KnownBug
+
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -19,8 +23,10 @@ class ArchFilter:
     excepted_pattern: str = ""
 
     def admits(self, arch: str | None) -> bool:
-        if arch is None:
-            return True
+        return arch is None or self is EVERY_ARCH or self._admits(arch)
+
+    @lru_cache(maxsize=4096)  # noqa: B019 - a million entries share a few filters
+    def _admits(self, arch: str) -> bool:
         if self.only and not any(selects(selector, arch) for selector in self.only):
             return False
         if any(selects(selector, arch) for selector in self.excepted):
@@ -28,6 +34,16 @@ class ArchFilter:
         if self.only_pattern and not _found(self.only_pattern, arch):
             return False
         return not (self.excepted_pattern and _found(self.excepted_pattern, arch))
+
+
+EVERY_ARCH = ArchFilter()
+
+
+def checked_pattern(key: str, pattern: str) -> str:
+    try:
+        return re.compile(pattern).pattern
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{key} is not a regular expression: {error}") from error
 
 
 def _found(pattern: str, arch: str) -> bool:
@@ -39,9 +55,17 @@ class Entry:
     name: str
     case: Case
     source: str
-    archs: ArchFilter = ArchFilter()
+    archs: ArchFilter = EVERY_ARCH
     round: int = 0
     hints: Hints = NO_HINTS
+    category: str = ""  # for --filter
+
+
+def fold(entries: dict[Key, Entry], key: Key, entry: Entry) -> None:
+    """Adds an entry, or its hints to the one that has its key already."""
+    first = entries.setdefault(key, entry)
+    if first is not entry and entry.hints is not NO_HINTS:
+        entries[key] = replace(first, hints=first.hints.merged(entry.hints))
 
 
 @dataclass(eq=False)
@@ -62,11 +86,18 @@ class Suite:
                 yield from included.parts(arch, seen)
         yield self
 
+    def mentions(self, arch: str | None) -> Iterator[Entry]:
+        """Every entry that holds on `arch`, equal cases and all."""
+        return (entry for part in self.parts(arch) for entry in part.entries if entry.archs.admits(arch))
+
     def entries_for(self, arch: str | None) -> dict[str, Entry]:
-        """By case id. Of equal cases, the first gives its name."""
+        """By case id. Of equal cases, the first gives its name, and all give their hints."""
         distinct: dict[str, Entry] = {}
-        for part in self.parts(arch):
-            for entry in part.entries:
-                if entry.archs.admits(arch):
-                    distinct.setdefault(entry.case.case_id, entry)
+        for entry in self.mentions(arch):
+            fold(distinct, entry.case.case_id, entry)
         return distinct
+
+
+def together(suites: Iterable[Suite]) -> Suite:
+    """One suite of several, in which a file that two of them include still counts once."""
+    return Suite("", includes=[(suite, EVERY_ARCH) for suite in suites])

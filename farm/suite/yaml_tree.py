@@ -6,8 +6,9 @@ scalar stays text here, and the schema that reads it decides what it means.
 """
 
 import io
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,17 +17,31 @@ import yaml
 from farm.model.errors import InputError
 from farm.model.text import size_text
 
-MAX_FILE_BYTES = 32 * 2**20
+MAX_FILE_BYTES = 64 * 2**20
 MAX_NESTING = 32
+# What a document's aliases may stand for in all: this many values, and so many more for each alias in it.
+MAX_ALIASED_VALUES = 1_000_000
+ALIASED_VALUES_EACH = 50
 _UNSEEN_CAUSES = {"\t": "indent with spaces, not tabs", "\xa0": "replace the no-break space with a plain one"}
+
+
+class UndefinedAlias(InputError):
+    pass
+
+
+def did_you_mean(word: str, valid: Iterable[str]) -> str:
+    """The end of a message, or nothing if no name is near. For where the valid names are too many to list."""
+    by_lowered = {name.lower(): name for name in valid}
+    nearest = get_close_matches(word[:100].lower(), by_lowered, n=1, cutoff=0.75)
+    return f"; did you mean '{by_lowered[nearest[0]]}'?" if nearest else ""
 
 
 class Place(NamedTuple):
     file: str
-    line: int
+    line: int = 0  # none, for a whole file or a flag
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{self.file}:{self.line}" if self.line else self.file
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self}: {cause}")
@@ -56,13 +71,13 @@ class Node:
         return self.value if isinstance(self.value, list) else [self]
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise InputError(f"{path}: larger than the limit of {size_text(MAX_FILE_BYTES)}")
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors=errors).read()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -105,16 +120,18 @@ class _Assembler:
     place_of_line: Callable[[int], Place]
     anchors: dict[str, Node]
     allow_repeated_keys: bool
+    values: int = 0  # so far, were every alias written out
+    values_under: dict[str, int] = field(default_factory=dict)  # by anchor
+    aliased_values: int = 0
 
     def node(self, event: Any, depth: int) -> Node:
         place = self.place_of_line(event.start_mark.line)
         if depth > MAX_NESTING:
             raise place.error(f"nested deeper than the limit of {MAX_NESTING}")
         if isinstance(event, yaml.AliasEvent):
-            # An alias shares its anchor's node, so no chain of them makes the tree grow.
-            if event.anchor not in self.anchors:
-                raise place.error(f"*{event.anchor} is not defined")
-            return self.anchors[event.anchor]
+            return self._alias(event.anchor, place)
+        values_before = self.values
+        self.values += 1
         if isinstance(event, yaml.ScalarEvent):
             node = Node(event.value, place)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -123,7 +140,19 @@ class _Assembler:
             node = Node(self._mapping(depth), place)
         if event.anchor:
             self.anchors[event.anchor] = node
+            self.values_under[event.anchor] = self.values - values_before
         return node
+
+    def _alias(self, anchor: str, place: Place) -> Node:
+        """It shares its anchor's node, so the tree does not grow. The work of whoever walks the tree does."""
+        if anchor not in self.anchors:
+            raise UndefinedAlias(f"{place}: *{anchor} is not defined{did_you_mean(anchor, self.anchors)}")
+        values = self.values_under.get(anchor, 1)
+        self.values += values
+        self.aliased_values += values - ALIASED_VALUES_EACH
+        if self.aliased_values > MAX_ALIASED_VALUES:
+            raise place.error(f"the aliases up to here expand past the limit of {MAX_ALIASED_VALUES:,} values")
+        return self.anchors[anchor]
 
     def _children(self, depth: int) -> Iterator[Node]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
@@ -137,10 +166,11 @@ class _Assembler:
             key, value = key_node.text("a key"), next(children)
             if key == "<<":
                 for source in value.items():
-                    merged = source.mapping("what << merges") | merged
+                    for name, node in source.mapping("what << merges").items():
+                        merged.setdefault(name, node)
             elif key in own and not self.allow_repeated_keys:
                 raise key_node.place.error(f"'{key}' is given twice")
             else:
                 # A block list starts on the line below its key, but users look for the key.
                 own[key] = Node(value.value, key_node.place)
-        return merged | own
+        return merged | own if merged else own

@@ -53,7 +53,8 @@ def test_dictionary_lists_and_ranges_multiply_out(write):
         for dtype in ("bf16", "f16")
         for size in ("16x1x3 lda=20", "8x4x2", "8x6x2")
     ]
-    assert suite.notices == ["p.yaml: ignored keys: iters"]
+    assert suite.notices == ["p.yaml: leading dimensions and strides below their minimum are raised to it"]
+    assert {entry.hints.iters for entry in suite.entries} == {5}
     assert {entry.source for entry in suite.entries} == {"p.yaml:6"}
 
 

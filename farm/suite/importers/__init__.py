@@ -1,1 +1,1 @@
-"""Other tools' problem files, one module per format."""
+"""Other tools' problem files. Each format is put into flat records in hipBLASLt's words, which `records` reads."""

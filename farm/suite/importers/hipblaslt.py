@@ -1,137 +1,105 @@
-"""hipBLASLt's YAML, as `hipblaslt-bench --yaml` reads it: includes, anchors and the expansion of Tests.
+"""The YAML of `hipblaslt-bench --yaml`, which rocBLAS shares: documents with Tests, Defaults and Known bugs."""
 
-What comes out are flat records; `hipblaslt_record` turns each into a case.
-"""
-
-import math
 import re
-from collections.abc import Iterator
-from itertools import product
-from pathlib import Path
+from itertools import islice
 
-from farm.model.errors import InputError
-from farm.model.text import printable
-from farm.suite.expand import CaseBudget, Choices
-from farm.suite.importers.hipblaslt_anchors import builtin_anchors
-from farm.suite.importers.hipblaslt_record import RecordReader
+from farm.suite.importers.anchors import hipblaslt_anchors, rocblas_anchors
+from farm.suite.importers.expansion import Expander, Test, records
+from farm.suite.importers.listed_bugs import ListedBugs, Pattern, read_patterns
+from farm.suite.importers.logs import without_broken_pairs
+from farm.suite.importers.pasted import COMMON_FILES, INCLUDE, Pasted
+from farm.suite.importers.record_case import INEXPRESSIBLE, is_on
+from farm.suite.importers.records import READ_KEYS, RecordReader, usual_spelling
+from farm.suite.source import Fill, NoGemm, Source
 from farm.suite.tree import Suite
-from farm.suite.yaml_tree import MAX_FILE_BYTES, Node, Place, parse_documents, read_text
+from farm.suite.yaml_tree import Node, Place, UndefinedAlias, did_you_mean, parse_documents
 
-_SIGNATURE = re.compile(r"^(Tests\s*:|-\s*\{?\s*function\s*:)", re.MULTILINE)
-_INCLUDE = re.compile(r"include\s*:\s*([-.\w/]+)")
-# These move between releases, so users' copies often point at nothing. The anchors are built in.
-_OPTIONAL_INCLUDES = ("hipblaslt_common.yaml", "matmul_common.yaml", "known_bugs.yaml")
-_MAX_INCLUDES = 256
-# Keys whose values are mappings to be merged over the test, in the order that hipBLASLt merges them.
-_DICTIONARY_LISTS = (
-    *("arguments", "transA_transB", "alpha_beta", "alphai_betai", "incx_incy"),
-    *("matrix_size", "precision", "function", "threads_streams"),
-)
-# Arrays that are one value, not a sweep.
-_UNEXPANDED = ("gsu_vector", "wgm_vector")
-_TEXT_KEYS = ("name", "category", "gpu_arch", "gpu_arch_exclude")
-
-Test = dict[str, Node]
+_FLAGS = re.MULTILINE | re.IGNORECASE
+_TOP_KEY = re.compile(r"""^["']?(Tests|Definitions|Known bugs|Datatypes)["']? *:[ \t]*($|[#&*\[{])""", _FLAGS)
+_FUNCTION = re.compile(r"""function["']? *:""", _FLAGS)
+_ITEM = re.compile(r"\A(?:\s|#.*|---)*+-\s")
+_NOT_OF_A_LIST = re.compile(r"^(?![\s#}]|-\s|---|\.\.\.|$)", _FLAGS)
+_ROCBLAS = re.compile(r"rocblas_(common|function)", _FLAGS)
+_OLD_FP8 = re.compile(r"\bf8_r: *1000\b")
+# The common files' own defaults say nothing about a test: farm's hold, with or without those files.
+_STOCK = {"M": "128", "N": "128", "K": "128", "iters": "10", "cold_iters": "2", "rotating": "0"}
+_STOCK_NAMES = ("hipblaslt-bench", "rocblas-bench")
 
 
 def recognises(text: str) -> bool:
-    return _SIGNATURE.search(text) is not None
+    is_bare_list = _ITEM.match(text) and _FUNCTION.search(text) and not _NOT_OF_A_LIST.search(text)
+    # A suite of ours may have one such line, but never two.
+    includes = [match[1] for match in islice(INCLUDE.finditer(text), 2)]
+    return bool(is_bare_list or len(includes) > 1 or _TOP_KEY.search(text) or "".join(includes).endswith(COMMON_FILES))
 
 
-def read_suite(text: str, path: Path, name: str, budget: CaseBudget) -> Suite:
-    source = _Source(text, path)
-    documents = parse_documents(
-        "\n".join(source.lines),
-        lambda line: source.places[min(line, len(source.places) - 1)],
-        anchors=builtin_anchors(Place(source.file, 1)),
-        allow_repeated_keys=True,
-    )
-    grids: list[tuple[Place, dict[str, Choices]]] = []
-    notices = []
-    for document in documents:
-        top = {"Tests": document} if isinstance(document.value, list) else document.mapping("the file")
-        defaults = top["Defaults"].mapping("Defaults") if "Defaults" in top else {}
-        if "Known bugs" in top and top["Known bugs"].items():
-            notices.append(f"{source.file}: 'Known bugs' is ignored, and those cases run like any other")
-        for node in top["Tests"].items() if "Tests" in top else ():
-            for test in _merged(defaults | node.mapping("a test"), node.place, budget):
-                grid = _grid(test)
-                budget.spend(math.prod(choices.count for choices in grid.values()), node.place)
-                grids.append((test["M"].place if "M" in test else node.place, grid))
+def read(source: Source) -> Fill:
+    pasted = Pasted(source)
+    is_rocblas = _ROCBLAS.search(source.text) or "rocblas_common.yaml" in pasted.absent
+    library = "rocBLAS" if is_rocblas or "matmul" not in pasted.text.lower() else "hipBLASLt"
+    reader = RecordReader(source.file)
+    tests: list[tuple[Test, Place, list[Pattern]]] = []
+    for document in _documents(pasted, library, Place(source.file, 1)):
+        top = _top_keys(document)
+        nothing = Node("", document.place)
+        bugs = read_patterns(top.get("known bugs", nothing))
+        expander = Expander(reader, source.budget, also_kept={key for _, bug in bugs for key in bug})
+        defaults = expander.test(_own_defaults(top.get("defaults", nothing), bugs), "Defaults")
+        for node in top.get("tests", nothing).items():
+            tests.append((defaults | expander.test(node), node.place, bugs))
+            expander.count(tests[-1][0], node.place)
+    if not tests:
+        raise NoGemm(f"{source.file}: it has no Tests")
+    if "known_bugs.yaml" in pasted.absent:
+        reader.note("known_bugs.yaml was not found, so its bugs excuse nothing; -I DIR adds a folder to look in")
+    is_old_era = _OLD_FP8.search(pasted.text)
 
-    reader = RecordReader()
-    entries = [
-        entry
-        for place, grid in grids
-        for values in product(*grid.values())
-        if (entry := reader.entry(dict(zip(grid, map(str, values), strict=True)), place))
-    ]
-    if not entries:
-        raise InputError(f"{source.file}: no test in it is a matmul")
-    notices += [f"{source.file}: {notice}" for notice in reader.notices()]
-    return Suite(name, "hipBLASLt problems", entries, notices=notices)
+    def fill(suite: Suite) -> None:
+        listed = ListedBugs(library)
+        for test, test_place, bugs in tests:
+            for record, place in records(test, test_place):
+                if entry := reader.add(record.copy(), place):
+                    listed.see(record, entry.case, test_place, bugs)
+                    if is_old_era and not entry.archs.only_pattern and "fp8" in (entry.case.dtype, entry.case.b_dtype):
+                        reader.note("f8_r, which its common file defines as FNUZ, runs as each device's own flavour")
+        reader.fill(suite, f"{library} problems")
+        suite.known_bugs = list(listed.known_bugs())
 
-
-class _Source:
-    """The file's lines with its includes pasted in, as hipBLASLt does before it parses."""
-
-    def __init__(self, text: str, path: Path) -> None:
-        self.file = printable(str(path))
-        self.lines: list[str] = []
-        self.places: list[Place] = []
-        self._includes = 0
-        self._size = 0
-        self._paste(text, path, ())
-
-    def _paste(self, text: str, path: Path, includers: tuple[Path, ...]) -> None:
-        self._size += len(text)
-        file = printable(str(path))
-        for number, line in enumerate(text.splitlines(), start=1):
-            place = Place(file, number)
-            if not (match := _INCLUDE.match(line)):
-                self.lines.append(line)
-                self.places.append(place)
-                continue
-            included = path.parent / match[1]
-            self._includes += 1
-            if included.resolve() in (*includers, path.resolve()):
-                raise place.error(f"include cycle: {match[1]} is already being read")
-            if self._includes > _MAX_INCLUDES or self._size > MAX_FILE_BYTES:
-                raise place.error(f"more than {_MAX_INCLUDES} includes, or more text than one file may hold")
-            if included.is_file():
-                self._paste(read_text(included), included, (*includers, path.resolve()))
-            elif included.name not in _OPTIONAL_INCLUDES:
-                raise place.error(f"{included}: no such file")
+    return fill
 
 
-def _merged(test: Test, place: Place, budget: CaseBudget, depth: int = 0) -> Iterator[Test]:
-    """Every combination of the test's dictionary lists, each merged over the test."""
-    key = next((key for key in _DICTIONARY_LISTS if key in test and not _is_text(test[key])), None)
-    if key is None:
-        yield test
-        return
-    if depth > 4 * len(_DICTIONARY_LISTS):
-        raise place.error(f"{key} is nested too deeply")
-    rest = {name: value for name, value in test.items() if name != key}
-    if not test[key].items():
-        budget.spend(1, place)  # a dead end is work too
-    for item in test[key].items():
-        overrides = [item.mapping(f"each item of {key}")]
-        if key == "function":
-            overrides = [
-                {"function": Node(function, item.place), "precision": precision}
-                for function, precision in overrides[0].items()
-            ]
-        for override in overrides:
-            yield from _merged(rest | override, place, budget, depth + 1)
+def _documents(pasted: Pasted, library: str, start: Place) -> list[Node]:
+    anchors = (rocblas_anchors if library == "rocBLAS" else hipblaslt_anchors)(start)
+    try:
+        text = without_broken_pairs(pasted.text)
+        return parse_documents(text, pasted.place_of_line, anchors=anchors, allow_repeated_keys=True)
+    except UndefinedAlias as error:
+        if not pasted.absent:
+            raise
+        absent = " or ".join(dict.fromkeys(pasted.absent))
+        raise UndefinedAlias(f"{error} (if it is in {absent}, give that file's folder with -I)") from error
 
 
-def _is_text(node: Node) -> bool:
-    items = node.value if isinstance(node.value, list) and node.value else [node]
-    return all(isinstance(item.value, str) for item in items)
+def _top_keys(document: Node) -> dict[str, Node]:
+    if isinstance(document.value, list):
+        return {"tests": document}
+    top = {key.lower(): value for key, value in document.mapping("the file").items()}
+    # Any other key may hold anchors, so only a near miss can be told from one.
+    for key, value in top.items() if "tests" not in top else ():
+        if advice := did_you_mean(key, ["Tests"]):
+            raise value.place.error(f"unknown key '{key}'{advice}")
+    return top
 
 
-def _grid(test: Test) -> dict[str, Choices]:
-    return {
-        key: Choices(key, node, ranges=key not in _TEXT_KEYS) for key, node in test.items() if key not in _UNEXPANDED
-    }
+def _own_defaults(node: Node, bugs: list[Pattern]) -> Node:
+    """Without those that change nothing, which a common file has by the dozen."""
+    kept = {"category": Node("nightly", node.place)}
+    matched = {key for _, bug in bugs for key in bug}
+    for spelling, value in node.mapping("Defaults").items():
+        key, text = usual_spelling(spelling), value.value if isinstance(value.value, str) else "a list"
+        is_stock = value.place.file.endswith(COMMON_FILES) and (
+            key not in READ_KEYS or text == _STOCK.get(key) or text in _STOCK_NAMES
+        )
+        if key in matched or not (is_stock or (key in INEXPRESSIBLE and not is_on(text))):
+            kept[spelling] = value
+    return Node(kept, node.place)

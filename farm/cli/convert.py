@@ -1,0 +1,39 @@
+"""`farm convert`: another tool's problem file as a suite of our own."""
+
+from pathlib import Path
+
+import click
+
+from farm.cli.suite_options import filter_option, include_option
+from farm.model.errors import InputError
+from farm.model.text import count_of
+
+
+@click.command()
+@click.argument("file")
+@click.option("-o", "--out", type=click.Path(path_type=Path), help="A new file to write, in place of standard output.")
+@include_option
+@filter_option
+def convert(file: str, out: Path | None, include_dirs: tuple[str, ...], filter: tuple[str, ...]) -> None:
+    """Write FILE, in any format that farm reads, as a farm suite with the same case ids."""
+    from farm.suite.convert import render_suite
+    from farm.suite.load import load_suites
+    from farm.suite.plan import suite_notices
+
+    (suite,) = load_suites([file], include_dirs, filter)
+    data = render_suite(suite).encode()  # UTF-8 whatever the locale, since that is what farm reads
+    if out is None:
+        click.echo(data, nl=False)
+    else:
+        try:
+            with out.open("xb") as written:
+                written.write(data)
+        except OSError as error:
+            raise InputError(f"cannot write {out}: {error.strerror}") from error
+    notices = suite_notices([suite])
+    if bugs := [bug for part in suite.parts(None) for bug in part.known_bugs]:
+        notices.append(
+            f"a suite cannot hold known bugs, so {count_of(len(bugs), 'bug')} (first: {bugs[0].source}) stayed behind"
+        )
+    for notice in notices:
+        click.echo(f"note: {notice}", err=True)

@@ -1,0 +1,68 @@
+"""`--pts`: a CSV for each suite, with the folder, name and columns that `hipblaslt-perf` gives its own."""
+
+import csv
+import io
+import re
+from itertools import chain, product
+from statistics import mean, median
+
+from farm.model.attempt import Timing
+from farm.model.case import OWN_FIELDS, Case
+from farm.model.dtypes import hipblaslt_compute_type, hipblaslt_name
+from farm.model.problem import Problem
+from farm.model.summary import Result, Summary
+
+_FOLDER = "hipBLASLt_PTS_Benchmarks_matmul"
+_MEASURES = ("GB/s", "gflops", "us")
+# The last three head `sample_num` cells each, so rows are longer than the header, as they are upstream.
+_HEADER = (
+    *("function", "transA", "transB", "grouped_gemm", "batch_count", "m", "n", "k", "alpha", "lda", "stride_a", "beta"),
+    *("ldb", "stride_b", "ldc", "stride_c", "ldd", "stride_d", "a_type", "b_type", "c_type", "d_type", "compute_type"),
+    *("scaleA", "scaleB", "scaleC", "scaleD", "amaxD", "swizzle_a", "swizzle_b", "activation_type", "bias_vector"),
+    *("bias_type", "rotating_buffer", "sample_num"),
+    *(f"{statistic}_{measure}" for measure in _MEASURES for statistic in ("mean", "median")),
+    *_MEASURES,
+)
+
+
+def pts_files(summary: Summary) -> dict[str, str]:
+    """By path, relative to the run folder. Only a case that was right and timed has a row."""
+    tag = summary.request.tag if summary.request else None
+    folder = f"{_FOLDER}/{_safe(tag)}" if tag else _FOLDER
+    files: dict[str, str] = {}
+    for suite, arch, kernel in product(summary.suites, summary.archs, summary.kernels):
+        results = [result for result in summary.results_of(arch, kernel) if suite in result.suites]
+        # No column says where a row is from, so the name must.
+        words = [suite, *[arch] * (len(summary.archs) > 1), *[kernel] * (len(summary.kernels) > 1)]
+        stem = "_".join(map(_safe, words)) + "_simulated" * any(result.simulated for result in results)
+        while (path := f"{folder}/{stem}_benchmark.csv").lower() in map(str.lower, files):
+            stem += "_"
+        output = io.StringIO()
+        rows = (_row(result, result.timing) for result in results if result.timing and result.time_s)
+        csv.writer(output, lineterminator="\n").writerows([_HEADER, *rows])
+        files[path] = output.getvalue()
+    return files
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"^[.-]|[^A-Za-z0-9_.-]", "_", name[-64:])
+
+
+def _row(result: Result, timing: Timing) -> list[object]:
+    case = Case(**{name: result.case[name] for name in OWN_FIELDS})
+    problem = Problem(case, result.arch)
+    a, b, d = ((layout.ld, layout.ld * layout.columns) for layout in (case.a_layout, case.b_layout, case.d_layout))
+    types = map(hipblaslt_name, (problem.a, problem.b, problem.out, problem.out))
+    scale = ("none", "tensor", "row").index(case.scale)
+    measures = [
+        [problem.moved_bytes / 2**30 / time_s for time_s in timing.samples_s],  # hipblaslt-bench's GB is a GiB
+        [case.flops / 1e9 / time_s for time_s in timing.samples_s],
+        [time_s * 1e6 for time_s in timing.samples_s],
+    ]
+    figures = [*(statistic(samples) for samples in measures for statistic in (mean, median)), *chain(*measures)]
+    return [
+        *("matmul", *case.trans, 0, case.batch, case.m, case.n, case.k, f"{case.alpha:g}", *a, f"{case.beta:g}", *b),
+        *(*d, *d, *types, hipblaslt_compute_type(problem.a, problem.b), scale, scale, 0, 0, 0, 0, 0),
+        *(case.activation, int(case.bias), hipblaslt_name(problem.bias)),
+        *(round(timing.rotating_bytes / 2**20), len(timing.samples_s), *(f"{figure:.6g}" for figure in figures)),
+    ]

@@ -1,0 +1,49 @@
+"""Tells a file's format from its content, and hands it to that format's reader. docs/formats.md has them all."""
+
+import re
+from collections.abc import Callable
+
+from farm.suite.importers import hipblaslt, logs, rvs, table, tunableop
+from farm.suite.schema import FILE_KEYS, Include, read_suite
+from farm.suite.source import TABLE_SUFFIXES, YAML_SUFFIXES, Fill, NoGemm, Source
+from farm.suite.yaml_tree import MAX_FILE_BYTES
+
+# What a folder is searched for. A file that is named may have any suffix.
+SUFFIXES = (*YAML_SUFFIXES, *TABLE_SUFFIXES, ".conf", ".log", ".txt", ".out", ".sh")
+
+_OWN_KEY = re.compile(rf"""^[ {{"']*({"|".join(FILE_KEYS)})["']? *:""", re.MULTILINE | re.IGNORECASE)
+_CASES = re.compile(r"^cases *:\s*[-\[#{]", re.MULTILINE | re.IGNORECASE)
+
+
+def read(source: Source) -> tuple[Fill, list[Include]]:
+    importer = _importer(source)
+    return (importer(source), []) if importer else read_suite(source)
+
+
+def _importer(source: Source) -> Callable[[Source], Fill] | None:
+    """None for a suite of our own."""
+    if source.may_be_a_log and source.path.is_file() and source.path.stat().st_size > MAX_FILE_BYTES:
+        return logs.read_large
+    text, is_yaml = source.text, source.suffix in YAML_SUFFIXES
+    if source.suffix in TABLE_SUFFIXES and table.recognises(text):
+        return table.read
+    if _CASES.search(text):
+        return None
+    for importer in (hipblaslt, rvs):
+        if importer.recognises(text):
+            return importer.read  # type: ignore[no-any-return]
+    if is_yaml and _OWN_KEY.search(text):
+        return None
+    for importer in (tunableop, logs, table):
+        if importer.recognises(text):
+            return importer.read  # type: ignore[no-any-return]
+    if is_yaml or _OWN_KEY.match(re.sub(r"\A(\s|#.*|---|\{)*+", "", text)):
+        return None
+    if "\0" in text:
+        raise NoGemm(f"{source.file}: not UTF-8 text; save it as UTF-8, and a workbook as CSV")
+    if source.suffix in TABLE_SUFFIXES:
+        raise NoGemm(f"{source.file}:1: {table.NO_HEADER}")
+    raise NoGemm(
+        f"{source.file}: in no format that farm reads: it has no 'cases', 'Tests' or 'actions' key, "
+        f"bench command, profile line, TunableOp row, or header with m, n and k"
+    )

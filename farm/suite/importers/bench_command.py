@@ -1,0 +1,91 @@
+"""The arguments of one `hipblaslt-bench` or `rocblas-bench` command, as flat records. Nothing is executed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+from farm.suite.importers.record_case import Record, is_on
+from farm.suite.importers.records import READ_KEYS, usual_spelling
+from farm.suite.importers.rocblas import TYPE_LETTERS
+
+_FLAG = re.compile(r"--?([A-Za-z]\w*)(?:=(.*))?")
+_ALIASES = {"r": "precision", "f": "function", "i": "iters", "j": "cold_iters", "v": "verify", "h": "help"}
+_ALIASES |= {"sizem": "M", "sizen": "N", "sizek": "K", "transposea": "transA", "transposeb": "transB"}
+_ALIASES |= {"batch": "batch_count", "init": "initialization", "precision": "precision"}
+_ALIASES |= {"swizzle_a": "swizzleA", "swizzle_b": "swizzleB"}
+# These may stand alone. Some take 0 or 1 in other releases.
+_SWITCHES = frozenset(
+    (
+        *("bias_vector", "scaleAlpha_vector", "use_e", "gradient", "amaxD", "amaxScaleA", "amaxScaleB"),
+        *("scaleA", "scaleB", "scaleC", "scaleD", "scaleE", "swizzleA", "swizzleB", "grouped_gemm", "any_stride"),
+        "stochastic_rounding",
+    )
+)
+_SWITCH_VALUE = re.compile(r"\d+|true|false|s|v|none|scalar|vector|\$.*", re.IGNORECASE)
+_TYPE_KEYS = ("a_type", "b_type", "c_type", "d_type")
+_HIPBLASLT_TYPES = TYPE_LETTERS | {"i": "i32_r", "i8": "i8_r", "x": "xf32_r"}
+_COMPUTE_TYPES = {"f32_f16_r": "f32_fast_f16_r", "f32_bf16_r": "f32_fast_bf16_r"}
+_PER_MEMBER = ("M", "N", "K", "lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "stride_d")
+
+Flags = dict[str, list[str]]
+
+
+def parse_flags(arguments: str) -> tuple[Flags, list[str]]:
+    """Each flag's values, under the name that YAML gives it; and the words that belong to no flag."""
+    flags: Flags = defaultdict(list)
+    strays = []
+    is_taken = False
+    for word, following in pairwise([*(word.strip("\"'`") for word in arguments.split()), ""]):
+        if is_taken or not word:
+            is_taken = False
+        elif match := _FLAG.fullmatch(word):
+            key = _ALIASES.get(match[1].lower()) or usual_spelling(match[1])
+            is_value = _SWITCH_VALUE.fullmatch(following) if key in _SWITCHES else not _FLAG.fullmatch(following)
+            is_taken = match[2] is None and bool(following and is_value)
+            value = following if is_taken else match[2]
+            if key in READ_KEYS or key == "precision":
+                _check(word, value, is_switch=key in _SWITCHES)
+            flags[key].append(value or "true")
+        elif word[0] in "\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}" or re.fullmatch(r"-[mnk]\d+", word):
+            raise ValueError(f"cannot read '{word}': write a flag with plain hyphens, and a space before its value")
+        else:
+            _check(word, word, is_switch=True)
+            strays.append(word)
+    return flags, strays
+
+
+def _check(word: str, value: str | None, *, is_switch: bool) -> None:
+    if not value and not is_switch:
+        raise ValueError(f"{word} has no value")
+    if value and re.search(r"\$(?![@*]|\{[@*]\})", value):
+        raise ValueError(
+            f"only a shell can tell what {value} is, and farm runs no script; "
+            f"write the value out, or read a log of the script's commands (bash -x)"
+        )
+
+
+def records_of(flags: Flags, *, is_rocblas: bool) -> Iterator[Record]:
+    """One, or one for each member of a grouped GEMM."""
+    record = {"transA": "N", "transB": "N", "initialization": "hpl", "function": "gemm" if is_rocblas else "matmul"}
+    record |= {key: values[-1] for key, values in flags.items()}
+    precision = record.pop("precision", "f32_r" if is_rocblas else "f16_r")
+    for key in (*_TYPE_KEYS, *["compute_type"] * is_rocblas):
+        record.setdefault(key, precision)
+    if is_rocblas and "precision" in flags and "_ex" not in record["function"].lower():
+        record["a_type"] = precision
+    for key in record.keys() & {*_TYPE_KEYS, "compute_type", "bias_type"}:
+        record[key] = _HIPBLASLT_TYPES.get(record[key].lower(), record[key].lower())
+    if not is_rocblas and "compute_type" in record:  # as YAML spells it, so that equal cases have equal ids
+        compute = record["compute_type"].removeprefix("c_")
+        record["compute_type"] = f"c_{_COMPUTE_TYPES.get(compute, compute)}"
+
+    members = max(len(flags.get(key, ())) for key in "MNK")
+    if not is_on(record.get("grouped_gemm", "")):
+        if members > 1:
+            raise ValueError("a size is given twice: two lines may have run together")
+        yield record
+        return
+    for index in range(members or 1):
+        sizes = {key: flags[key][min(index, len(flags[key]) - 1)] for key in _PER_MEMBER if key in flags}
+        yield record | sizes | {"grouped_gemm": str(members or 1)}

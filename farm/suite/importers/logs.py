@@ -1,0 +1,153 @@
+"""Logs and scripts: bench commands and profile lines, picked out of whatever else the file holds.
+
+A log has a line for each call, so it may be huge and still have few cases. Only distinct lines are kept.
+"""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from farm.model.errors import InputError
+from farm.model.text import size_text
+from farm.suite.importers.bench_command import parse_flags, records_of
+from farm.suite.importers.record_case import Record, integer
+from farm.suite.importers.records import RecordReader, usual_spelling
+from farm.suite.source import Fill, Source
+from farm.suite.tree import Suite
+from farm.suite.yaml_tree import Place, parse_documents
+
+MAX_LOG_BYTES = 4 * 2**30
+
+_NAMED_PROGRAM = re.compile(r"(hipblaslt|rocblas)-bench", re.IGNORECASE)
+_PROGRAM = r"""(?:(hipblaslt|rocblas)-bench(?:\.exe)?|\$\{?\w{0,40}bench\w{0,40}\}?)["']?(?=\s+[-$\u2013\u2014])"""
+_COMMAND = re.compile(_PROGRAM, re.IGNORECASE)
+_END_OF_COMMAND = re.compile(r"\s\d?[<>]|[<>|;&]|\s#|\x1b")
+_PROFILE = re.compile(r"""- *\{(?=[^{}]*?\b(?:rocblas_)?function["']? *:)""", re.IGNORECASE)
+_BROKEN_PAIR = re.compile(r",[ \t]*:[ \t]*(?=[,}])")
+_NOT_RUN = re.compile(r"\s*(#|(echo|printf)\s[^;&|]*$)")
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:(?:export|local|readonly) +)?(\w+)(\+?=)(.*)|\b(?:for|read) +\(*(\w+)""", re.MULTILINE
+)
+_ONLY_AN_ASSIGNMENT = re.compile(r"""(\w+ +)?\w+=("[^"`(]*"|'[^']*')""")
+_LITERAL = re.compile(r"""\s*(?:"([^"`]*)"|'([^']*)'|([^\s"'`();]*))\s*(?:#.*)?""")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_LOOKS_LIKE_ROCBLAS = re.compile(r"--transpose[AB]|(-f|--function)[ =]+(?!matmul)", re.IGNORECASE)
+
+
+def without_broken_pairs(text: str) -> str:
+    """Some hipBLASLt releases log `scaleB: 0, : , : , ...`, which is not YAML."""
+    return _BROKEN_PAIR.sub("", text)
+
+
+def recognises(text: str) -> bool:
+    return bool(_NAMED_PROGRAM.search(text) or _COMMAND.search(text) or _PROFILE.search(text))
+
+
+def read(source: Source) -> Fill:
+    return _read(source, io.StringIO(source.text), _constants(source.text))
+
+
+def read_large(source: Source) -> Fill:
+    """For a file past the limit of the other formats, which is never held whole."""
+    if source.path.stat().st_size > MAX_LOG_BYTES:
+        raise InputError(f"{source.file}: larger than the limit of {size_text(MAX_LOG_BYTES)} for a log")
+    try:
+        with source.path.open(encoding="utf-8-sig", errors="replace") as file:
+            return _read(source, iter(lambda: file.readline(2**20), ""), {})
+    except OSError as error:
+        raise InputError(f"{source.file}: {error.strerror}") from error
+
+
+def _read(source: Source, lines: Iterable[str], constants: dict[str, str]) -> Fill:
+    first_places: dict[str, Place] = {}
+    calls: Counter[str] = Counter()
+    for number, line in _joined(lines):
+        if line in calls:  # the usual line of a log, known without a search
+            calls[line] += 1
+            continue
+        for call in _calls(line, constants):
+            calls[call] += 1
+            if call not in first_places:
+                first_places[call] = Place(source.file, number)
+                source.budget.spend(1, first_places[call])
+
+    def fill(suite: Suite) -> None:
+        reader = RecordReader(source.file)
+        for call, place in first_places.items():
+            try:
+                records = [_profile(call, place)] if call.startswith("-") else list(_command(call, reader))
+                counts = [calls[call] * integer("call_count", record.pop("call_count", "1")) for record in records]
+            except InputError:
+                raise
+            except ValueError as error:
+                raise place.error(str(error)) from error
+            for record, count in zip(records, counts, strict=True):
+                reader.add(record, place, calls=count)
+        reader.fill(suite, "Logged calls")
+
+    return fill
+
+
+def _joined(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Lines that end in a backslash go on in the next."""
+    held: list[str] = []
+    number = 0
+    for number, raw in enumerate(lines, start=1):
+        line = raw.strip()
+        if line.endswith("\\") and not line.startswith("#"):
+            held.append(line[:-1])
+        elif held:
+            yield number - len(held), " ".join([*held, line])
+            held = []
+        elif line:
+            yield number, line
+    if held:
+        yield number + 1 - len(held), " ".join(held)
+
+
+def _constants(text: str) -> dict[str, str]:
+    """A script's variables that are set once, to plain text. Any other needs a shell."""
+    values: dict[str, str | None] = {}
+    for match in _ASSIGNMENT.finditer(text) if "$" in text else ():
+        name = match[1] or match[4]
+        literal = _LITERAL.fullmatch(match[3]) if match[2] == "=" and name not in values else None
+        values[name] = "".join(filter(None, literal.groups())) if literal else None
+        if not literal and (program := _NAMED_PROGRAM.search(match[3] or "")):  # as in $(which rocblas-bench)
+            values[name] = program[0]
+    return {name: value for name, value in values.items() if value is not None and len(value) < 4096}
+
+
+def _calls(line: str, constants: dict[str, str]) -> Iterator[str]:
+    """A profile line from its dash on, or each command from its program's name on."""
+    if "$" in line:
+        for _ in range(2):  # a constant may be made of others
+            line = _VARIABLE.sub(lambda match: constants.get(match[1] or match[2], match[0]), line[: 2**16])
+    if not ("{" in line or "bench" in line.lower()) or _NOT_RUN.match(line):
+        return
+    if match := _PROFILE.search(line):
+        yield line[match.start() : line.rfind("}") + 1 or None]
+        return
+    if _ONLY_AN_ASSIGNMENT.fullmatch(line):
+        return
+    matches = list(_COMMAND.finditer(line))
+    for match, end in zip(matches, [*(later.start() for later in matches[1:]), None], strict=False):
+        arguments = _END_OF_COMMAND.split(line[match.end() : end], maxsplit=1)[0].rstrip()
+        library = match[1] or ("rocblas" if _LOOKS_LIKE_ROCBLAS.search(arguments) else "hipblaslt")
+        yield f"{library.lower()}-bench{arguments}"
+
+
+def _profile(line: str, place: Place) -> Record:
+    (document,) = parse_documents(without_broken_pairs(line), lambda _: place, allow_repeated_keys=True)[:1]
+    return {usual_spelling(key): value.text(key) for key, value in document.items()[0].mapping("the line").items()}
+
+
+def _command(call: str, reader: RecordReader) -> Iterator[Record]:
+    program, arguments = call.split("-bench", maxsplit=1)
+    flags, strays = parse_flags(arguments)
+    if files := flags.get("yaml") or flags.get("data"):
+        reader.skip(f"that runs {files[0]}; give that file to farm itself")
+    elif flags and not flags.keys() & {"help", "version"}:
+        if strays:
+            reader.note("words after a command that are not its flags are ignored")
+        yield from records_of(flags, is_rocblas=program == "rocblas")

@@ -1,0 +1,199 @@
+"""One flat record, in hipBLASLt's words, as a case.
+
+Every key has one of three fates: it becomes a field of the case; it changes the GEMM in a way that PyTorch
+cannot express, and is kept under `foreign`, which makes the case unsupported; or it is left in the record,
+to be named as ignored.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import repeat
+from typing import Any
+
+from farm.model.case import Case, least_lds
+from farm.model.dtypes import SPELLINGS, format_of, parse_dtype
+from farm.suite.sweep import NOT_FINITE
+
+Record = dict[str, str]
+Note = Callable[[str], None]
+
+# A compute type of our own, for rocBLAS's sums in 16 bits.
+REDUCED = "reduced"
+REDUCED_NOTE = "hgemm runs as 'accumulate: reduced', which allows PyTorch sums in 16 bits but does not demand them"
+# When on, each of these changes the result or the kind of kernel.
+INEXPRESSIBLE = frozenset(
+    (
+        *("grouped_gemm", "gradient", "use_e", "amaxD", "amaxScaleA", "amaxScaleB", "swizzleA", "swizzleB"),
+        *("scaleC", "scaleD", "scaleE", "scaleAlpha_vector", "compute_input_typeA", "compute_input_typeB"),
+        *("alphai", "betai", "batch_mode", "bias_stride"),
+        *("composite_compute_type", "stochastic_rounding", "flags", "conjugate"),
+    )
+)
+_GEOMETRY_KEYS = (
+    *("M", "N", "K", "batch_count", "transA", "transB", "lda", "ldb", "ldc", "ldd"),
+    *("stride_a", "stride_b", "stride_c", "stride_d", "any_stride"),
+)
+_ARITHMETIC_KEYS = (
+    *("a_type", "b_type", "c_type", "d_type", "compute_type", "alpha", "beta", "initialization", "scaleA", "scaleB"),
+    *("bias_vector", "bias_type", "bias_source", "activation_type", *sorted(INEXPRESSIBLE)),
+)
+GEMM_KEYS = (*_GEOMETRY_KEYS, *_ARITHMETIC_KEYS)
+_INITS = {"rand_int": "int", "trig_float": "trig", "hpl": "uniform", "norm_dist": "normal"}
+_INITS |= {"uniform_01": "positive", "integer_exact": "int"}
+_SCALES = dict.fromkeys(("0", "false", "none"), "none") | dict.fromkeys(("1", "true", "scalar", "s"), "tensor")
+_SCALES |= dict.fromkeys(("2", "vector", "v"), "row")
+_OFF = re.compile(r"-?0*\.?0*|false|no|off|none|default|hipblaslt_datatype_invalid", re.IGNORECASE)
+# Shaped like one of the libraries' types, so perhaps newer than farm. Anything else is a slip.
+_A_TYPE = re.compile(r"\w+_[rc]|\w+ complex|default|hipblaslt_datatype_invalid")
+_INTEGER = re.compile(r"[-+]?[0-9]{1,18}(\.0*)?")
+
+
+class NotAProblem(Exception):
+    """A record that tests a library's refusal of its arguments."""
+
+
+@lru_cache(maxsize=1024)
+def is_on(value: str) -> bool:
+    return not _OFF.fullmatch(value)
+
+
+@dataclass
+class _Half:
+    """What half of a record's keys come to. A sweep repeats both halves often, so each is worked out once."""
+
+    fields: dict[str, Any] = field(default_factory=dict)
+    foreign: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def case_of(record: Record, note: Note) -> Case:
+    """Consumes `record`: what is left in it afterwards was ignored."""
+    reads_c = is_on(record.get("beta", ""))
+    geometry = _geometry(tuple(map(record.pop, _GEOMETRY_KEYS, repeat(None))), reads_c)
+    arithmetic = _arithmetic(tuple(map(record.pop, _ARITHMETIC_KEYS, repeat(None))))
+    for text in geometry.notes + arithmetic.notes:
+        note(text)
+    fields = geometry.fields | arithmetic.fields
+    if foreign := geometry.foreign | arithmetic.foreign:
+        fields["foreign"] = tuple(sorted(foreign.items()))
+    return Case.model_validate(fields)
+
+
+@lru_cache(maxsize=4096)
+def _geometry(values: tuple[str | None, ...], reads_c: bool) -> _Half:
+    record = {key: value for key, value in zip(_GEOMETRY_KEYS, values, strict=True) if value is not None}
+    half = _Half({key.lower(): integer(key.lower(), record.get(key, "128")) for key in "MNK"})
+    batch = integer("batch_count", record.get("batch_count", "1"))
+    if min(half.fields.values()) < 0 or batch < 1:
+        raise NotAProblem
+    half.fields["trans"] = _transpose(record, "transA") + _transpose(record, "transB")
+    if batch > 1:
+        half.fields["batch"] = batch
+    _leading_dimensions(record, half, reads_c)
+    return half
+
+
+@lru_cache(maxsize=4096)
+def _arithmetic(values: tuple[str | None, ...]) -> _Half:
+    record = {key: value.lower() for key, value in zip(_ARITHMETIC_KEYS, values, strict=True) if value is not None}
+    half = _Half(foreign={key: value for key, value in record.items() if key in INEXPRESSIBLE and is_on(value)})
+    _types(record, half.fields, half.foreign)
+    _epilogue(record, half.fields, half.foreign, half.notes.append)
+    init = record.get("initialization", "rand_int")
+    if init in _INITS:
+        half.fields["init"] = _INITS[init]
+    else:
+        half.foreign["initialization"] = init
+    return half
+
+
+@lru_cache(maxsize=4096)
+def integer(key: str, text: str) -> int:
+    if not _INTEGER.fullmatch(digits := text.strip().replace("_", "")):
+        raise ValueError(f"{key}: expected a valid integer, got '{text}'")
+    return int(digits.partition(".")[0])
+
+
+def _transpose(record: Record, key: str) -> str:
+    letter = record.get(key, "*").upper()
+    if letter not in ("N", "T", "C"):
+        raise ValueError(f"{key} must be N or T" + ("" if letter == "*" else f", got '{letter}'"))
+    return "N" if letter == "N" else "T"  # the conjugate of a real matrix is itself
+
+
+def _types(given: Record, fields: dict[str, Any], foreign: dict[str, str]) -> None:
+    for key, name in (("a_type", "dtype"), ("b_type", "b_dtype"), ("d_type", "out_dtype")):
+        if key not in given:
+            raise ValueError(f"the test has no {key}; name a precision, as in 'precision: *hpa_half_precision'")
+        if given[key] not in SPELLINGS and _A_TYPE.fullmatch(given[key]):
+            fields[name], foreign[key] = "f32", given[key]
+        else:
+            fields[name] = parse_dtype(given[key])
+    if given.get("c_type") and "d_type" not in foreign and SPELLINGS.get(given["c_type"]) != fields["out_dtype"]:
+        foreign["c_type"] = given["c_type"]
+
+    inputs = {fields["dtype"], fields["b_dtype"]}
+    usual = {"f64": "f64", "int8": "i32"}.get(fields["dtype"], "f32")
+    compute = given.get("compute_type", usual)
+    kind = compute.removeprefix("c_").removesuffix("_r").removesuffix("_pedantic")
+    # Converting to f16 loses nothing when the inputs are f16 or narrower already.
+    converts_exactly = all(dtype == "f16" or format_of(dtype).is_float8 for dtype in inputs)
+    if kind == "xf32" and inputs == {"f32"}:
+        fields["dtype"] = fields["b_dtype"] = "tf32"
+    elif kind == REDUCED:
+        fields["accumulate"] = REDUCED
+    elif SPELLINGS.get(kind) != SPELLINGS[usual] and not (kind == "f32_fast_f16" and converts_exactly):
+        foreign["compute_type"] = compute
+
+
+def _epilogue(record: Record, fields: dict[str, Any], foreign: dict[str, str], note: Note) -> None:
+    for key in ("alpha", "beta"):
+        if key in record:
+            value = record[key]
+            (foreign if NOT_FINITE.fullmatch(value) else fields)[key] = value
+    bias_type, bias_source = record.get("bias_type", "default"), record.get("bias_source", "d")
+    if is_on(record.get("bias_vector", "")):
+        fields["bias"] = True
+        if bias_source != "d":
+            foreign["bias_source"] = bias_source
+        if SPELLINGS.get(bias_type, fields["out_dtype"]) != fields["out_dtype"]:
+            note("bias_type is ignored: PyTorch takes the bias in the output's type")
+
+    activation = record.get("activation_type", "none")
+    if activation in ("relu", "gelu"):
+        fields["activation"] = activation
+    elif activation != "none":
+        foreign["activation_type"] = activation
+    scale_a, scale_b = record.get("scaleA", "0"), record.get("scaleB", "0")
+    if scale_a in _SCALES and _SCALES[scale_a] == _SCALES.get(scale_b):
+        fields["scale"] = _SCALES[scale_a]
+    else:
+        foreign |= {"scaleA": scale_a, "scaleB": scale_b}
+
+
+def _leading_dimensions(record: Record, half: _Half, reads_c: bool) -> None:
+    """The bench programs raise a leading dimension or a stride that is too small to its minimum."""
+
+    def at_least(key: str, minimum: int) -> int:
+        given = integer(key, record[key]) if key in record else 0
+        if 0 < given < minimum:
+            half.notes.append("leading dimensions and strides below their minimum are raised to it")
+        return max(minimum, given)
+
+    m, n, k, trans = (half.fields[name] for name in ("m", "n", "k", "trans"))
+    least = dict(zip("abd", least_lds(m, n, k, trans), strict=True))
+    lds = {letter: at_least(f"ld{letter}", least[letter.replace("c", "d")]) for letter in "abcd"}
+    half.fields |= {f"ld{letter}": lds[letter] for letter in least if lds[letter] != least[letter]}
+    if reads_c and lds["c"] != lds["d"]:
+        half.foreign["ldc"] = str(lds["c"])
+    any_stride = is_on(record.get("any_stride", ""))
+    columns = {"a": k if trans[0] == "N" else m, "b": n if trans[1] == "N" else k, "c": n, "d": n}
+    for letter, ld in lds.items() if "batch" in half.fields else ():
+        key, back_to_back = f"stride_{letter}", ld * columns[letter]
+        stride = at_least(key, 0 if any_stride and key in record else back_to_back)
+        if stride != back_to_back and (letter != "c" or reads_c):
+            half.foreign[key] = str(stride)
+        elif stride and record.get(key) == "0" and (letter != "c" or reads_c):
+            half.notes.append("a batch's stride of 0 is read as back to back, as the bench programs do")

@@ -1,0 +1,135 @@
+"""Gathers one file's flat records into a suite: repeats folded, and a note for all that was ignored or skipped."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from farm.model.base import complaint_text
+from farm.model.hints import Hints
+from farm.model.text import count_of, one_line
+from farm.suite.importers import rocblas
+from farm.suite.importers.record_case import GEMM_KEYS, NotAProblem, Record, case_of, integer, is_on
+from farm.suite.source import NoGemm
+from farm.suite.sweep import hints_of
+from farm.suite.tree import EVERY_ARCH, ArchFilter, Entry, Suite, checked_pattern, fold
+from farm.suite.yaml_tree import Place, did_you_mean
+
+_MAX_NOTES = 20
+_HINTS = {"call_count": "calls", "iters": "iters", "cold_iters": "cold_iters", "rotating": "rotating_mib"}
+READ_KEYS = frozenset(
+    (
+        *("function", "name", "category", "gpu_arch", "gpu_arch_exclude", "known_bug_platforms"),
+        *(*GEMM_KEYS, *_HINTS, *rocblas.KEYS),
+    )
+)
+# These choose a solution, an API or a check of the library's own, or belong to its other functions.
+_SAFE_TO_IGNORE = """
+    algo algo_method solution_index requested_solution_num api_method api use_ext use_ext_setproblem use_user_args
+    gsu_vector wgm_vector splitk wgm workspace workspace_size user_allocated_workspace flush HMM pad threads streams
+    device devices parallel_devices verify norm_check allclose_check unit_check res_check norm_check_assert timing
+    use_gpu_timer print_solution_found print_kernel_info log_function_name log_datatype function_filter fortran
+    skip_slow_solution_ratio c_equal_d scale_type aux_type lde stride_e activation_arg1 activation_arg2
+    atomics_mode atomics_allowed atomics_not_allowed os_flags graph_test repeatability_check use_hipblaslt cleanup
+    pointer_mode_host pointer_mode_device c_noalias_d outofplace flush_batch_count flush_memory_size geam_op
+    KL KU incx incy stride_x stride_y side uplo diag
+"""
+_SPELLINGS = {key.lower(): key for key in (*READ_KEYS, *_SAFE_TO_IGNORE.split())}
+# They follow from keys that are read.
+_UNMENTIONED = ("scale_type", "aux_type", "known_bug_platforms")
+
+
+def usual_spelling(key: str) -> str:
+    return _SPELLINGS.get(key.lower(), key)
+
+
+class RecordReader:
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._entries: dict[tuple[str, str, ArchFilter, str], Entry] = {}
+        self._notes: dict[str, None] = {}
+        self._ignored: set[str] = set()
+        self._unknown: dict[str, str] = {}
+        self._skipped: Counter[str] = Counter()
+
+    def note(self, text: str) -> None:
+        if len(self._notes) < _MAX_NOTES or text in self._notes:
+            self._notes[text] = None
+        else:
+            self._notes["and more of the kind"] = None
+
+    def skip(self, why: str, count: int = 1) -> None:
+        """`why` goes on from "skipped 3 records"."""
+        self._skipped[why] += count
+
+    def ignore(self, *keys: str) -> None:
+        self._ignored.update(keys)
+
+    def unknown(self, key: str, place: Place, valid: Iterable[str]) -> None:
+        """The tools themselves pass over a key that they do not know, and real files have some."""
+        if key not in self._unknown and len(self._unknown) >= _MAX_NOTES:
+            self.ignore(key)
+        elif key not in self._unknown:
+            self._unknown[key] = f"{place}: unknown key '{key}' is ignored{did_you_mean(key, valid)}"
+
+    def pass_over(self, key: str, place: Place, *, is_set: bool) -> None:
+        """For a key in its usual spelling that is not read."""
+        if key.lower() not in _SPELLINGS:
+            self.unknown(key, place, _SPELLINGS.values())
+        elif is_set:
+            self.ignore(key)
+
+    def add(self, record: Record, place: Place, **hints: float) -> Entry | None:
+        """Consumes `record`, whose keys are in their usual spelling. None if it is no GEMM."""
+        try:
+            entry = self._entry(record, place, hints)
+        except NotAProblem:
+            self.skip("with a negative size or an empty batch, which a library only refuses")
+            return None
+        except ValueError as error:
+            raise place.error(complaint_text(error)) from error
+        if entry:
+            for key, value in record.items():
+                self.pass_over(key, place, is_set=is_on(value))
+            self.keep(entry)
+        return entry
+
+    def keep(self, entry: Entry) -> None:
+        fold(self._entries, (entry.name, entry.case.case_id, entry.archs, entry.category), entry)
+
+    def _entry(self, record: Record, place: Place, hints: dict[str, float]) -> Entry | None:
+        function = (record.pop("rocblas_function", None) or record.pop("function", "matmul")).lower()
+        if function != "matmul" and not rocblas.translate(function, record, self.note):
+            self.skip(f"of {function}, which is not a GEMM")
+            return None
+        case = case_of(record, self.note)
+        only, excepted = record.pop("gpu_arch", ""), record.pop("gpu_arch_exclude", "")
+        archs = _arch_filter(only, excepted) if only or excepted else EVERY_ARCH
+        name, category = record.pop("name", None) or case.label, record.pop("category", "")
+        return Entry(name, case, str(place), archs, 0, _hints(record, hints), category)
+
+    def fill(self, suite: Suite, description: str) -> None:
+        skipped = [f"skipped {count_of(count, 'record')} {why}" for why, count in self._skipped.items()]
+        if not self._entries:
+            raise NoGemm(one_line("; ".join([f"{self._file}: it has no GEMM", *skipped]), limit=1000))
+        suite.description, suite.entries = description, list(self._entries.values())
+        suite.notices += (one_line(notice, limit=1000) for notice in self._notices(skipped))
+
+    def _notices(self, skipped: list[str]) -> Iterator[str]:
+        yield from self._unknown.values()
+        ignored = sorted(self._ignored.difference(_UNMENTIONED))
+        for text in (*["ignored keys: " + ", ".join(ignored)] * bool(ignored), *skipped, *self._notes):
+            yield f"{self._file}: {text}"
+
+
+@lru_cache(maxsize=256)
+def _arch_filter(only: str, excepted: str) -> ArchFilter:
+    return ArchFilter((), (), checked_pattern("gpu_arch", only), checked_pattern("gpu_arch_exclude", excepted))
+
+
+def _hints(record: Record, given: dict[str, float]) -> Hints:
+    hints = {hint: integer(key, record.pop(key)) for key, hint in _HINTS.items() if key in record}
+    if hints.get("iters") == 0:  # a library's log, which timed nothing
+        del hints["iters"]
+        if hints.get("cold_iters") == 0:
+            del hints["cold_iters"]
+    return hints_of(**hints | given)

@@ -1,0 +1,62 @@
+"""A record of one of rocBLAS's GEMM functions, put into hipBLASLt's words."""
+
+import re
+
+from farm.model.dtypes import SPELLINGS
+from farm.suite.importers.record_case import REDUCED, REDUCED_NOTE, Note, Record
+
+KEYS = ("rocblas_function", "scan", "math_mode")
+TYPE_LETTERS = {"h": "f16_r", "s": "f32_r", "d": "f64_r", "c": "f32_c", "z": "f64_c"}
+_GEMM = re.compile(r"(?:rocblas_([hsdcz])?)?gemm(?:_kernel_name)?(_batched|_strided_batched)?(_ex3?)?(?:_64)?")
+_SCANNED = "-999"
+# These only steer the choice of a solution, or a long-gone packing of int8.
+_HARMLESS_FLAGS = ("1", "2", "8", "pack_int8x4", "use_cu_efficiency", "check_solution_index")
+
+
+def translate(function: str, record: Record, note: Note) -> bool:
+    """Changes `record` in place. False if the function is not a GEMM."""
+    if not (match := _GEMM.fullmatch(function)):
+        return False
+    letter, batching, is_extended = match.groups()
+    scan = record.pop("scan", _SCANNED)
+    record |= {key: scan for key, value in record.items() if value == _SCANNED}
+    _types(record, TYPE_LETTERS.get(letter), note, is_extended=bool(is_extended))
+
+    # The plain functions write their result over C, and the others do unless told of a D.
+    for of_c, of_d in (("ldc", "ldd"), ("stride_c", "stride_d")):
+        if not is_extended:
+            record.pop(of_d, None)
+        if of_c in record:
+            record.setdefault(of_d, record[of_c])
+    if batching != "_strided_batched":
+        for operand in "abcd":
+            record.pop(f"stride_{operand}", None)
+    if batching == "_batched":
+        note("gemm_batched, which takes arrays of pointers, runs as a strided batch")
+    if not batching and record.pop("batch_count", "1") != "1":
+        note("batch_count is ignored where the function is not a batched one, as in rocBLAS")
+
+    if record.get("flags", "").lower() in _HARMLESS_FLAGS:
+        note("flags that only choose a solution are ignored")
+        del record["flags"]
+    if re.fullmatch(r"[0-9a-f?]+", pattern := record.get("gpu_arch", "")):  # here a prefix, with ? for any digit
+        record["gpu_arch"] = "^" + pattern.replace("?", ".")
+    return True
+
+
+def _types(record: Record, precision: str | None, note: Note, *, is_extended: bool) -> None:
+    if not is_extended and (precision := precision or record.get("a_type")):
+        record |= dict.fromkeys(("a_type", "b_type", "c_type", "d_type", "compute_type"), precision)
+    if record.get("composite_compute_type", "").lower() in ("f32", "-1"):
+        del record["composite_compute_type"]
+    if record.get("compute_type") == "-1":  # rocBLAS's "not set"
+        del record["compute_type"]
+    a, b, compute = (SPELLINGS.get(record.get(key, "").lower()) for key in ("a_type", "b_type", "compute_type"))
+    if record.pop("math_mode", "0") == "1" and a == b == compute == "f32":
+        record["compute_type"] = "xf32_r"
+    elif a == b == compute and a in ("f16", "bf16"):
+        note(REDUCED_NOTE)
+        record["compute_type"] = REDUCED
+    elif a is None and "a_type" in record:  # a type that PyTorch's GEMMs lack here, such as a complex one
+        record.pop("compute_type", None)
+        record["conjugate"] = "".join(name for name in "AB" if record.get(f"trans{name}", "").upper() == "C")

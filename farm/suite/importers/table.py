@@ -1,0 +1,191 @@
+"""A plain table of shapes, as a spreadsheet saves it: a header with m, n and k, and a case in each row below."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from farm.suite.expand import MAX_CASES
+from farm.suite.importers.records import READ_KEYS, RecordReader, usual_spelling
+from farm.suite.source import Fill, Source
+from farm.suite.sweep import ENTRY_KEYS, Sweep
+from farm.suite.tree import Suite
+from farm.suite.yaml_tree import Node, Place, did_you_mean
+
+_TITLE_LINES = 100
+NO_HEADER = f"a table needs a header with the columns m, n and k in its first {_TITLE_LINES} lines"
+
+_ALIASES = {"batch_count": "batch", "batch_size": "batch", "b": "batch", "layout": "trans", "transpose": "trans"}
+_ALIASES |= {"type": "dtype", "data_type": "dtype", "datatype": "dtype", "precision": "dtype", "a_type": "dtype"}
+_ALIASES |= {"b_type": "b_dtype", "d_type": "out_dtype", "trans_a": "transa", "trans_b": "transb"}
+_ALIASES |= {"bias_vector": "bias", "activation_type": "activation", "call_count": "calls", "count": "calls"}
+_ALIASES |= {"rotating": "rotating_mib"}
+_COLUMNS = (*(key for key in ENTRY_KEYS if key not in ("size", "foreign")), "transa", "transb")
+_BENCH_ALIASES = {"swizzle_a": "swizzleA", "swizzle_b": "swizzleB", "rotating_buffer": "rotating"}
+_TEXT_COLUMNS = ("name", "category", "gpu_arch", "gpu_arch_exclude", "arch", "except_arch")
+_FRACTIONAL_COLUMNS = ("alpha", "beta", "floor_tflops")
+_TRANSPOSES = {"n": "N", "0": "N", "false": "N", "no": "N", "t": "T", "1": "T", "true": "T", "yes": "T"}
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*(?:(?!\1)[.,]0+)?")
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    separator: str
+    titles: list[str]
+
+
+def recognises(text: str) -> bool:
+    return _find_header(text) is not None
+
+
+def _lines(text: str, separator: str) -> Iterator[str]:
+    lines = io.StringIO(text)
+    return (line.replace("\t", " ").strip() for line in lines) if separator == " " else lines
+
+
+def _find_header(text: str) -> _Header | None:
+    head = text[: 2**17 - 1].replace("\0", "")
+    for separator in ",\t;| ":
+        for number, line in enumerate(islice(_lines(head, separator), _TITLE_LINES), start=1):
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if {"m", "n", "k"} <= set(titles := _titles(cells)):
+                return _Header(number, separator, titles)
+    return None
+
+
+def _titles(cells: list[str]) -> list[str]:
+    """In lower case and with underscores, less a remark such as `M (rows)`, and the `[0]:` of hipblaslt-bench."""
+    plain = (re.sub(r"^\[\d+\]:|\([^()]*\)$", "", cell.strip()).strip().lstrip("#").strip() for cell in cells)
+    return [re.sub(r"[-\s]+", "_", title.lower()) for title in plain]
+
+
+def read(source: Source) -> Fill:
+    header = _find_header(source.text)
+    assert header is not None
+    if source.text.count("\n") > MAX_CASES + _TITLE_LINES:
+        raise Place(source.file).error(f"more rows than the limit of {MAX_CASES:,}")
+    table = _Table(source, header)
+    source.budget.spend(table.count(), Place(source.file))
+    return table.fill
+
+
+class _Table:
+    def __init__(self, source: Source, header: _Header) -> None:
+        self._source, self._header = source, header
+        self._reader = RecordReader(source.file)
+        # hipblaslt-bench's own output, and the CSV of hipblaslt-perf, are tables of its records.
+        self._has_records = {"compute_type", "a_type", "transa"} <= set(header.titles)
+        self._columns = self._read_header(Place(source.file, header.line))
+        self._size_columns = [header.titles.index(size) for size in "mnk"]
+
+    def _read_header(self, place: Place) -> dict[str, int]:
+        titles = self._header.titles
+        if self._has_records:
+            keys, valid = [_BENCH_ALIASES.get(title) or usual_spelling(title) for title in titles], READ_KEYS
+        else:
+            aliases = _ALIASES | {"ldc": "ldd", "c_type": "out_dtype"}
+            # An alias gives way to the column that it stands for.
+            keys = [title if aliases.get(title) in titles else aliases.get(title, title) for title in titles]
+            keys = [
+                old if old == "c_type" and "d_type" in titles else key for old, key in zip(titles, keys, strict=True)
+            ]
+            valid = frozenset(_COLUMNS)
+        columns: dict[str, int] = {}
+        for index, key in enumerate(keys):
+            if key in columns:
+                raise place.error(f"the columns '{titles[columns[key]]}' and '{titles[index]}' both give {key}")
+            if key in valid:
+                columns[key] = index
+            elif not self._has_records and (advice := did_you_mean(key, sorted(valid.difference(keys)))):
+                raise place.error(f"unknown column '{key}'{advice}")
+            elif key:
+                self._reader.ignore(key)
+        if "trans" in columns and columns.keys() & {"transa", "transb"}:
+            raise place.error("give either trans or transA and transB, not both")
+        return columns
+
+    def _rows(self) -> Iterator[tuple[list[str], Place]]:
+        header, file = self._header, self._source.file
+        lines = islice(_lines(self._source.text, header.separator), header.line, None)
+        rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=True)
+        line = header.line + 1
+        try:
+            for row in rows:
+                if header.line + rows.line_num > line and any(map(self._holds_rows, row)):
+                    raise Place(file, line).error("a quote that is not closed in its line swallows the rows below")
+                yield row, Place(file, line)
+                line = header.line + rows.line_num + 1
+        except csv.Error as error:
+            raise Place(file, line).error(f"not a valid table: {error}") from error
+
+    def _holds_rows(self, cell: str) -> bool:
+        return cell.partition("\n")[2].count(self._header.separator) >= max(2, len(self._header.titles) - 1)
+
+    def count(self) -> int:
+        if ".." not in self._source.text or self._has_records:
+            return self._source.text.count("\n") - self._header.line + 1
+        with_ranges = (self._cells(row, place) if ".." in "".join(row) else None for row, place in self._rows())
+        return sum(self._sweep(*cells).count if cells else 1 for cells in with_ranges)
+
+    def fill(self, suite: Suite) -> None:
+        for row, place in self._rows():
+            if not (cells := self._cells(row, place)):
+                continue
+            if self._has_records:
+                self._reader.add(*cells)
+            else:
+                for entry in self._sweep(*cells).entries():
+                    self._reader.keep(entry)
+        self._reader.fill(suite, "A table of shapes")
+
+    def _cells(self, row: list[str], place: Place) -> tuple[dict[str, str], Place] | None:
+        """By key, without the blank ones. None for a row that is no case."""
+        titles = self._header.titles
+        row = [cell.strip() for cell in row] + [""] * (len(titles) - len(row))
+        sizes = [row[index] for index in self._size_columns]
+        if not all(map(str.isdigit, sizes)) or _SUMMARY.fullmatch(row[0]):
+            first = next(filter(None, row), "")
+            if not "".join(row).strip("-:=") or first.startswith("#") or _titles(sizes) == list("mnk"):
+                return None
+            is_heading = not any(sizes) or (sum(map(bool, row)) == 1 and not re.search(r"^\d|[,;\t|]\d", first))
+            if is_heading or _SUMMARY.fullmatch(first):
+                self._reader.note(f"line {place.line} is skipped, as it is no case: {first}")
+                return None
+        if any(row[len(titles) :]) and "sample_num" not in titles:
+            raise place.error(f"{len(row)} cells, but the header has {len(titles)}; is a comma missing its quotes?")
+        cells = {key: row[index] for key, index in self._columns.items() if row[index]}
+        for key, cell in cells.items():
+            if not cell.isalnum() and key not in _TEXT_COLUMNS:
+                cells[key] = self._number(key, cell, place)
+        if self._has_records and not all(sizes):
+            raise place.error("m, n or k is blank")
+        return cells, place
+
+    def _number(self, key: str, cell: str, place: Place) -> str:
+        """Without a spreadsheet's formatting. Semicolons between cells go with decimal commas."""
+        text = cell.replace("\N{MINUS SIGN}", "-")
+        decimal_mark = "," if self._header.separator == ";" else "."
+        grouped = _GROUPED.fullmatch(text)
+        if key in _FRACTIONAL_COLUMNS:
+            is_ambiguous = grouped and grouped[1] == "," != decimal_mark
+            plain = text.replace(",", ".") if re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", text) else text
+        elif grouped:
+            is_ambiguous = (
+                grouped[1] == decimal_mark and not grouped[2] and (text.endswith("000") or decimal_mark == ".")
+            )
+            plain = re.sub(r"[.,]0{1,2}$", "", text).replace(grouped[1], "")
+        else:
+            is_ambiguous, plain = False, re.sub(r"(?<=\d),0+$", "", text)
+        if is_ambiguous:
+            raise place.error(f"{key}: '{cell}' may have a decimal mark or a thousands separator; write it plainly")
+        return plain
+
+    def _sweep(self, cells: dict[str, str], place: Place) -> Sweep:
+        if "transa" in cells or "transb" in cells:
+            letters = [cells.pop(key, "n").lower() for key in ("transa", "transb")]
+            cells["trans"] = "".join(_TRANSPOSES.get(letter, letter) for letter in letters)
+        return Sweep({key: Node(cell, place) for key, cell in cells.items()}, {}, place)

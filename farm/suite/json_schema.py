@@ -1,0 +1,113 @@
+"""The JSON Schema of suite files, for editors. It is made from the types that the loader checks with.
+
+`farm suites --schema` prints it, and docs/suite.schema.json is a copy. It knows only the usual spellings of keys
+and choices, while the loader also takes any letter case.
+"""
+
+import json
+from typing import Any
+
+from farm.model.case import Case
+from farm.model.dtypes import SPELLINGS
+from farm.model.hints import Hints
+from farm.model.version import SUITE_FORMAT
+from farm.suite.sweep import CASE_FIELDS, ENTRY_KEYS
+
+Schema = dict[str, Any]
+
+_DESCRIPTIONS = {
+    "name": "What results call the case. It is not part of the case's id.",
+    "category": "A word for --filter category=WORD.",
+    "size": "[m, n, k], or a list of such triples.",
+    "m": "Rows of D, in column-major terms: a linear layer's outputs.",
+    "n": "Columns of D: a linear layer's tokens.",
+    "k": "The length of each sum.",
+    "batch": "Matrices in a strided batch.",
+    "trans": "Whether A and B are transposed.",
+    "dtype": "The type of A. fp8 and bf8 are the device's own flavour.",
+    "b_dtype": "The type of B. By default, A's.",
+    "out_dtype": "The type of C and D. By default A's, but int32 out of integers and bf16 out of 8-bit floats.",
+    **{f"ld{name.lower()}": f"The leading dimension of {name}. By default, packed." for name in "ABD"},
+    "pad": "Elements added to each leading dimension.",
+    "alpha": "The factor on the product.",
+    "beta": "The factor on C.",
+    "bias": "Add a vector of length m.",
+    "activation": "Applied last. gelu is the tanh form.",
+    "scale": "Scale factors on A and B: one each, or one for each row.",
+    "init": "The pattern of the inputs.",
+    "accumulate": "reduced allows 16-bit partial sums; fast is for 8-bit floats.",
+    **{f"{name.lower()}_zero": f"The zero point of an 8-bit integer {name}." for name in "ABD"},
+    "clamp_min": "The least value of an 8-bit integer D.",
+    "clamp_max": "The greatest value of an 8-bit integer D.",
+    "arch": "Only on these archs or families.",
+    "except_arch": "Not on these archs or families.",
+    "gpu_arch": "Only on AMD archs in whose name, after gfx, this regular expression is found.",
+    "gpu_arch_exclude": "Not on AMD archs in whose name, after gfx, this regular expression is found.",
+    "calls": "How often a workload makes this call.",
+    "iters": "Launches to time, as far as the time budget goes.",
+    "cold_iters": "Launches to warm up with, as far as the time budget goes.",
+    "rotating_mib": "MiB of copies of the operands to rotate through while timing.",
+    "floor_tflops": "With --enforce-floors, a real GPU below this speed is slow.",
+    "foreign": "Fields of an imported record that PyTorch cannot express. They make the case unsupported.",
+}
+_TEXT: Schema = {"type": ["string", "number"]}  # the loader reads `name: 1.10` as text
+# YAML 1.1, which many editors follow, reads 1e-3 as text.
+_EXPONENT: Schema = {"type": "string", "pattern": r"^[-+]?[0-9.]+[eE][-+]?[0-9]+$"}
+_RANGE: Schema = {"type": "string", "pattern": r"^ *-?[0-9]+ *\.\. *-?[0-9]+ *(\.\. *[0-9]+ *)?$"}
+
+
+def render_schema() -> str:
+    entry = _fields() | {key: _TEXT for key in ("name", "category", "gpu_arch", "gpu_arch_exclude")}
+    triple = {"type": "array", "minItems": 3, "maxItems": 3, "items": _reference("length")}
+    entry["size"] = {"anyOf": [triple, {"type": "array", "minItems": 1, "items": triple}]}
+    entry["arch"] = entry["except_arch"] = _one_or_list({"type": "string"})
+    entry["foreign"] = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
+    described = {key: {"description": _DESCRIPTIONS[key]} | entry[key] for key in ENTRY_KEYS}
+    include = _object({"suite": {"type": "string"}} | {key: described[key] for key in ("arch", "except_arch")})
+    top = {
+        "format": {"const": SUITE_FORMAT},
+        "description": {"type": "string"},
+        "include": _one_or_list({"anyOf": [{"type": "string"}, include | {"required": ["suite"]}]}),
+        "defaults": _reference("entry"),
+        "cases": _one_or_list(_reference("entry")),
+    }
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "farm suite",
+        **_object(top),
+        "anyOf": [{"required": ["cases"]}, {"required": ["include"]}],
+        "definitions": {
+            "entry": _object(described),
+            "length": _one_or_list({"anyOf": [{"type": "integer", "minimum": 0}, _RANGE]}),
+            "dtype": _one_or_list({"enum": list(SPELLINGS)}),
+        },
+    }
+    return json.dumps(schema, indent=1) + "\n"
+
+
+def _fields() -> dict[str, Schema]:
+    lengths = ("m", "n", "k", "lda", "ldb", "ldd", "pad")
+    fields = {key: _reference("length" if key in lengths else "dtype") for key in CASE_FIELDS}
+    for model in (Case, Hints):
+        for key, typed in model.model_json_schema()["properties"].items():
+            if key in lengths or key.endswith("dtype") or key == "foreign":
+                continue
+            kept = ("type", "enum", "minimum", "exclusiveMinimum")
+            value = {word: one for word, one in typed.get("anyOf", [typed])[0].items() if word in kept}
+            others = [_EXPONENT] * (value["type"] == "number")
+            others += [_RANGE] * (model is Case and value["type"] in ("integer", "number"))
+            value = {"anyOf": [value, *others]} if others else value
+            fields[key] = _one_or_list(value) if model is Case else value
+    return fields
+
+
+def _object(properties: dict[str, Any]) -> Schema:
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _one_or_list(value: Schema) -> Schema:
+    return {"anyOf": [value, {"type": "array", "minItems": 1, "items": value}]}
+
+
+def _reference(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}

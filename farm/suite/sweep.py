@@ -1,0 +1,157 @@
+"""One item of a suite's `cases`, or one row of a table: its keys, and the cases that it multiplies out to."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from farm.model.archs import parse_selector
+from farm.model.base import first_complaint
+from farm.model.case import OWN_FIELDS, Case, Size
+from farm.model.errors import InputError, suggest
+from farm.model.hints import NO_HINTS, Hints
+from farm.suite.expand import Choices
+from farm.suite.tree import EVERY_ARCH, ArchFilter, Entry, checked_pattern
+from farm.suite.yaml_tree import Node, Place
+
+ARCH_KEYS = ("arch", "except_arch")
+PATTERN_KEYS = ("gpu_arch", "gpu_arch_exclude")
+HINT_KEYS = tuple(Hints.model_fields)
+CASE_FIELDS = (*OWN_FIELDS, "pad")
+ENTRY_KEYS = ("name", "category", "size", *CASE_FIELDS, *ARCH_KEYS, *PATTERN_KEYS, *HINT_KEYS, "foreign")
+# Two ways to say one thing. An entry that uses one drops the other from the defaults.
+_ALTERNATIVES = (({"size"}, {"m", "n", "k"}), ({"pad"}, {"lda", "ldb", "ldd"}))
+_PAD: TypeAdapter[int] = TypeAdapter(Size)
+NOT_FINITE = re.compile(r"[-+.]*(nan|inf)", re.IGNORECASE)
+
+
+def known_keys(node: Node, what: str, valid: Iterable[str]) -> dict[str, Node]:
+    found: dict[str, Node] = {}
+    for spelling, value in node.mapping(what).items():
+        key = spelling.lower()
+        if key not in valid:
+            raise value.place.error(f"unknown key '{spelling}'; {suggest(key, valid)}")
+        if key in found:
+            raise value.place.error(f"'{key}' is given twice")
+        found[key] = value
+    return found
+
+
+def entry_keys(node: Node, what: str) -> dict[str, Node]:
+    keys = known_keys(node, what, ENTRY_KEYS)
+    for one, other in _ALTERNATIVES:
+        if keys.keys() & one and keys.keys() & other:
+            raise node.place.error(f"give either {min(one)} or {', '.join(sorted(other))}, not both")
+    for key, value in keys.items():
+        if not value.value:
+            raise value.place.error(f"{key} has no value")
+    return keys
+
+
+def read_selectors(keys: dict[str, Node], key: str) -> tuple[str, ...]:
+    if key not in keys:
+        return ()
+    words = [word for item in keys[key].items() for word in item.text(key).split(",")]
+    try:
+        return tuple(map(parse_selector, words or [""]))
+    except InputError as error:
+        raise keys[key].place.error(str(error)) from error
+
+
+def arch_filter(keys: dict[str, Node]) -> ArchFilter:
+    if keys.keys().isdisjoint(ARCH_KEYS + PATTERN_KEYS):
+        return EVERY_ARCH
+    only, excepted = (_pattern(keys, key) for key in PATTERN_KEYS)
+    return ArchFilter(read_selectors(keys, "arch"), read_selectors(keys, "except_arch"), only, excepted)
+
+
+def _pattern(keys: dict[str, Node], key: str) -> str:
+    text = keys[key].text(key) if key in keys else ""
+    try:
+        return checked_pattern(key, text)
+    except ValueError as error:
+        raise keys[key].place.error(str(error)) from error
+
+
+@lru_cache(maxsize=4096)
+def hints_of(**texts: str | float) -> Hints:
+    """Cached, so that the many cases with equal hints share them."""
+    return Hints.model_validate(texts) if texts else NO_HINTS
+
+
+class Sweep:
+    """An entry laid over the defaults, ready to be counted or multiplied out."""
+
+    __slots__ = ("_keys", "_place")
+
+    def __init__(self, own: dict[str, Node], defaults: dict[str, Node], place: Place) -> None:
+        self._place = place
+        self._keys = own
+        if defaults:
+            pairs = (pair for one, other in _ALTERNATIVES for pair in ((one, other), (other, one)))
+            overridden = {key for given, dropped in pairs if own.keys() & given for key in dropped}
+            self._keys = {key: value for key, value in defaults.items() if key not in overridden} | own
+        if "size" not in self._keys and (missing := [key for key in "mnk" if key not in self._keys]):
+            raise place.error(f"a case needs m, n and k, or size; this one lacks {', '.join(missing)}")
+
+    def _grids(self) -> Iterator[dict[str, Choices]]:
+        keys = self._keys
+        others = {key: Choices(key, keys[key]) for key in CASE_FIELDS if key in keys}
+        return (size | others for size in _sizes(keys["size"])) if "size" in keys else iter([others])
+
+    @property
+    def count(self) -> int:
+        return sum(math.prod(choices.count for choices in grid.values()) for grid in self._grids())
+
+    def entries(self) -> Iterator[Entry]:
+        keys, source = self._keys, str(self._place)
+        name, category = (keys[key].text(key) if key in keys else "" for key in ("name", "category"))
+        archs, hints = arch_filter(keys), self._hints()
+        foreign = _foreign(keys["foreign"]) if "foreign" in keys else ()
+        for grid in self._grids():
+            for values in product(*grid.values()):
+                fields = dict(zip(grid, values, strict=True))
+                case = self._case(fields | {"foreign": foreign} if foreign else fields, grid)
+                yield Entry(name or case.label, case, source, archs, 0, hints, category)
+
+    def _hints(self) -> Hints:
+        texts = {key: self._keys[key].text(key) for key in HINT_KEYS if key in self._keys}
+        try:
+            return hints_of(**texts)
+        except ValueError as error:
+            key, cause = first_complaint(error)
+            raise self._keys[str(key)].place.error(f"{key}: {cause}") from error
+
+    def _case(self, fields: dict[str, Any], grid: dict[str, Choices]) -> Case:
+        try:
+            pad = _PAD.validate_python(fields.pop("pad")) if "pad" in fields else 0
+        except ValueError as error:
+            raise grid["pad"].place.error(f"pad: {first_complaint(error)[1]}") from error
+        try:
+            return Case.padded(pad, **fields) if pad else Case.model_validate(fields)
+        except ValueError as error:
+            key, cause = first_complaint(error)
+            if key in grid:
+                raise grid[key].place.error(f"{key}: {cause}") from error
+            raise self._place.error(cause) from error
+
+
+def _sizes(node: Node) -> Iterator[dict[str, Choices]]:
+    is_one_triple = any(isinstance(item.value, str) for item in node.items())
+    for triple in [node] if is_one_triple else node.items():
+        if not isinstance(triple.value, list) or len(triple.value) != 3:
+            raise triple.place.error("size must be [m, n, k], or a list of such triples")
+        yield {key: Choices(key, value) for key, value in zip("mnk", triple.value, strict=True)}
+
+
+def _foreign(node: Node) -> tuple[tuple[str, str], ...]:
+    pairs = sorted((key, value.text(f"foreign {key}")) for key, value in node.mapping("foreign").items())
+    for key, value in pairs:
+        # It would take the id of a case that can run, and hide that one.
+        if key in OWN_FIELDS and not NOT_FINITE.fullmatch(value):
+            raise node.place.error(f"{key} is a field of the case itself, not a foreign one")
+    return tuple(pairs)
