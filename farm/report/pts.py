@@ -29,6 +29,7 @@ def pts_files(summary: Summary) -> dict[str, str]:
     """By path, relative to the run folder. Only a case that was right and timed has a row."""
     tag = summary.request.tag if summary.request else None
     folder = f"{_FOLDER}/{_safe(tag)}" if tag else _FOLDER
+    usual_mib = summary.settings.timing.rotating_mib if summary.settings.timing else 0
     files: dict[str, str] = {}
     for suite, arch, kernel in product(summary.suites, summary.archs, summary.kernels):
         results = [result for result in summary.results_of(arch, kernel) if suite in result.suites]
@@ -38,7 +39,7 @@ def pts_files(summary: Summary) -> dict[str, str]:
         while (path := f"{folder}/{stem}_benchmark.csv").lower() in map(str.lower, files):
             stem += "_"
         output = io.StringIO()
-        rows = (_row(result, result.timing) for result in results if result.timing and result.time_s)
+        rows = (_row(result, result.timing, usual_mib) for result in results if result.timing and result.time_s)
         csv.writer(output, lineterminator="\n").writerows([_HEADER, *rows])
         files[path] = output.getvalue()
     return files
@@ -48,7 +49,7 @@ def _safe(name: str) -> str:
     return re.sub(r"^[.-]|[^A-Za-z0-9_.-]", "_", name[-64:])
 
 
-def _row(result: Result, timing: Timing) -> list[object]:
+def _row(result: Result, timing: Timing, usual_mib: int) -> list[object]:
     case = Case(**{name: result.case[name] for name in OWN_FIELDS})
     problem = Problem(case, result.arch)
     a, b, d = ((layout.ld, layout.ld * layout.columns) for layout in (case.a_layout, case.b_layout, case.d_layout))
@@ -59,10 +60,11 @@ def _row(result: Result, timing: Timing) -> list[object]:
         [case.flops / 1e9 / time_s for time_s in timing.samples_s],
         [time_s * 1e6 for time_s in timing.samples_s],
     ]
+    rotating_mib = usual_mib if timing.rotating_mib is None else timing.rotating_mib
     figures = [*(statistic(samples) for samples in measures for statistic in (mean, median)), *chain(*measures)]
     return [
         *("matmul", *case.trans, 0, case.batch, case.m, case.n, case.k, f"{case.alpha:g}", *a, f"{case.beta:g}", *b),
         *(*d, *d, *types, hipblaslt_compute_type(problem.a, problem.b), scale, scale, 0, 0, 0, 0, 0),
         *(case.activation, int(case.bias), hipblaslt_name(problem.bias)),
-        *(round(timing.rotating_bytes / 2**20), len(timing.samples_s), *(f"{figure:.6g}" for figure in figures)),
+        *(rotating_mib, len(timing.samples_s), *(f"{figure:.6g}" for figure in figures)),
     ]

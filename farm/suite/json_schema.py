@@ -57,7 +57,7 @@ _RANGE: Schema = {"type": "string", "pattern": r"^ *-?[0-9]+ *\.\. *-?[0-9]+ *(\
 
 
 def render_schema() -> str:
-    entry = _fields() | {key: _TEXT for key in ("name", "category", "gpu_arch", "gpu_arch_exclude")}
+    entry = _fields() | dict.fromkeys(("name", "category", "gpu_arch", "gpu_arch_exclude"), _TEXT)
     triple = {"type": "array", "minItems": 3, "maxItems": 3, "items": _reference("length")}
     entry["size"] = {"anyOf": [triple, {"type": "array", "minItems": 1, "items": triple}]}
     entry["arch"] = entry["except_arch"] = _one_or_list({"type": "string"})
