@@ -1,4 +1,5 @@
 import hashlib
+import json
 
 import pytest
 
@@ -63,3 +64,10 @@ def test_every_field_changes_the_id_and_survives_json():
 def test_impossible_cases_are_refused(fields):
     with pytest.raises(ValueError, match=next(iter(fields))):
         Case(**BASE | fields)
+
+
+def test_foreign_fields_are_hashed_as_json_at_the_top_level():
+    foreign = {"alpha": ".nan", "a": 'qu"ote \\ \u00e9\n', "M": "x"}
+    text = json.dumps({"m": "8", "n": "4", "k": "2", "bias": "True", "beta": "1e-07"} | foreign, sort_keys=True)
+    case = Case(**BASE, bias=True, beta=1e-7, foreign=tuple(sorted(foreign.items())))
+    assert case.case_id == hashlib.sha256(text.encode()).hexdigest()[:16]

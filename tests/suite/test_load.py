@@ -5,12 +5,7 @@ import pytest
 from farm.model.errors import InputError
 from farm.suite.load import load_suites
 from tests.support.commands import FIXTURES, invoke
-
-
-def cases_of(reference, *options):
-    done = invoke("cases", reference, "--json", *options)
-    assert done.exit_code == 0, done.output
-    return [json.loads(line) for line in done.stdout.splitlines()]
+from tests.support.suites import cases_of
 
 
 def test_lists_and_ranges_multiply_out_over_the_defaults(write):
