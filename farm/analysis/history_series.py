@@ -1,0 +1,227 @@
+"""The statistics of one series of log times: its noise, its steps and its drift.
+
+Timings are not normal: they have spikes, and some cases flip between two speeds. So the one test here counts.
+Two stretches differ if more of the shorter one lies beyond their midpoint than chance allows, where chance is
+how often the longer one strays there, and how often this case, or any on its machine, strays so far at all.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaln, stdtr
+
+Array = NDArray[Any]
+
+FALSE_ALARM_RATE = 0.01  # for all the steps of a whole answer, and again for all its drifts
+MIN_RUNS = 3  # on each side of a step
+LEVEL_RUNS = 10  # that give a series' first or latest level
+_STEP_RUNS = 20  # on each side, that give a step's size
+_PRIOR_RUNS = 20  # the weight of the other cases' strays against a case's own
+_SUSPECT_SIGMAS = 4.0
+_LEAST_SIGMA = 0.002
+_ENVIRONMENT_BONUS = 6.0  # in squared sigmas: of two nights that fit alike, the one with a change is preferred
+
+
+class Cut(NamedTuple):
+    at: int  # the first place at the new level
+    before: float
+    after: float
+
+
+def median(values: Array) -> float:
+    """For short series, where NumPy's own spends its time on checks."""
+    ordered = values.copy()
+    ordered.sort()
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
+def sigmas_of(rows: Array) -> Array:
+    """Of each row, from the differences between neighbours, which a step or a drift hardly touches."""
+    jumps = np.sort(np.abs(np.diff(rows)))
+    middles = (jumps[:, jumps.shape[1] // 2] + jumps[:, (jumps.shape[1] - 1) // 2]) / 2
+    return np.asarray(np.maximum(_LEAST_SIGMA, middles / 0.954))  # of normal noise, the median jump is 0.954 sigma
+
+
+def running_median(rows: Array) -> Array:
+    """Of five, which keeps a step and drops one or two spikes."""
+    padded = np.pad(rows, [(0, 0), (2, 2)], mode="reflect")
+    a, b, c, d, e = (padded[:, shift : shift + rows.shape[1]] for shift in range(5))
+    low, high = np.maximum(np.minimum(a, b), np.minimum(c, d)), np.minimum(np.maximum(a, b), np.maximum(c, d))
+    return np.clip(e, np.minimum(low, high), np.maximum(low, high))
+
+
+def without_spikes(rows: Array, smooth: Array, sigmas: Array) -> Array:
+    return np.where(np.abs(rows - smooth) > 3 * sigmas[:, None], smooth, rows)
+
+
+def suspicion(calm: Array, sigmas: Array | float, threshold: float) -> Array:
+    """For a cut at each place from MIN_RUNS on, how many sigmas its two sides differ by; 0 if not worth a test."""
+    at, left, right, errors = _windows(calm.shape[-1])
+    sums = np.zeros((*calm.shape[:-1], calm.shape[-1] + 1))
+    calm.cumsum(axis=-1, out=sums[..., 1:])
+    here = sums.take(at, axis=-1)
+    gaps = np.abs((sums.take(at + right, axis=-1) - here) / right - (here - sums.take(at - left, axis=-1)) / left)
+    scores = gaps / (errors * sigmas)
+    return np.asarray((scores * ((gaps > 0.7 * threshold) & (scores > _SUSPECT_SIGMAS))).max(axis=-2))
+
+
+@lru_cache(maxsize=512)
+def _windows(length: int) -> tuple[Array, Array, Array, Array]:
+    """The cuts, and in a row each for a short and a long window: its runs on either side, and its standard error."""
+    at, reach = np.arange(MIN_RUNS, length - MIN_RUNS + 1)[None], np.array([[_STEP_RUNS // 4], [_STEP_RUNS]])
+    left, right = np.minimum(at, reach), np.minimum(length - at, reach)
+    return at, left, right, np.sqrt(1 / left + 1 / right)
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What a change must pass."""
+
+    threshold: float  # the log of the least ratio that counts
+    strays: Array  # ascending: how far from their running medians this machine's timings lay, in sigmas
+    step_tests: int  # places at which a step was looked for, in all series
+    drift_tests: int
+
+    def chance(self, one: Array, other: Array, whole: "Series") -> float:
+        """That noise alone would part two stretches as cleanly as this."""
+        short, long = sorted((one, other), key=len)
+        far, near = median(short), median(long)
+        middle, side = (far + near) / 2, np.sign(far - near)
+        distance = abs(far - near) / 2 / whole.sigma
+        seen = (len(self.strays) - np.searchsorted(self.strays, distance) + 0.5) / (len(self.strays) + 1)
+        rate = min(0.5, max(seen, whole.flip_rate(far - near), _tail(distance, len(whole.values))))
+        strayed = np.count_nonzero(side * (long - middle) >= 0)
+        a, b = rate * _PRIOR_RUNS + strayed, (1 - rate) * _PRIOR_RUNS + len(long) - strayed
+        # The tail of the beta-binomial distribution, which scipy.stats would take a second to import.
+        n = len(short)
+        k = np.arange(np.count_nonzero(side * (short - middle) > 0), n + 1)
+        return float(np.exp(betaln(k + a, n - k + b) - betaln(a, b) - betaln(k + 1, n - k + 1)).sum() / (n + 1))
+
+
+def _tail(sigmas: float, runs: int) -> float:
+    """Student's, since a sigma from the median of a few differences may be far too small."""
+    return float(stdtr(max(2, runs // 2), -sigmas))
+
+
+@dataclass(frozen=True)
+class Series:
+    values: Array
+    calm: Array  # the same without spikes
+    sigma: float
+    days: Array
+    environments: Array  # a number that changes when the environment does
+
+    def steps(self, standard: Standard) -> list[Cut]:
+        """Cuts generously, then drops the weakest cut until each holds against the stretches that it parts."""
+        edges = [0, *self._suspects(0, len(self.values), standard.threshold), len(self.values)]
+        tested: dict[tuple[int, ...], tuple[float, Cut]] = {}
+        while spans := list(zip(edges, edges[1:], edges[2:], strict=False)):
+            tested = {span: tested.get(span) or self._test(*span, standard) for span in spans}
+            weakest = max(spans, key=lambda span: tested[span][0])
+            if tested[weakest][0] * standard.step_tests <= FALSE_ALARM_RATE:
+                return [cut for _, cut in tested.values()]
+            edges.remove(weakest[1])
+        return []
+
+    def _suspects(self, start: int, end: int, threshold: float) -> list[int]:
+        if end - start < 2 * MIN_RUNS or not (scores := suspicion(self.calm[start:end], self.sigma, threshold)).any():
+            return []
+        at = self._best_cut(start, start + MIN_RUNS + int(scores.argmax()), end)
+        return [*self._suspects(start, at, threshold), at, *self._suspects(at, end, threshold)]
+
+    def _best_cut(self, start: int, near: int, end: int) -> int:
+        """The likeliest night close to `near`."""
+        before, after = self._levels(start, near, end)
+        first, last = max(start + MIN_RUNS, near - 5), min(end - MIN_RUNS, near + 5)
+        values = np.clip(self.values[first - 1 : last], min(before, after), max(before, after))
+        misfit = np.cumsum((values - before) ** 2 - (values - after) ** 2) / self.sigma**2
+        has_changed = self.environments[first : last + 1] != self.environments[first - 1 : last]
+        return first + int((misfit - _ENVIRONMENT_BONUS * has_changed).argmin())
+
+    def _levels(self, start: int, at: int, end: int) -> tuple[float, float]:
+        return median(self.values[start:at][-_STEP_RUNS:]), median(self.values[at:end][:_STEP_RUNS])
+
+    def _test(self, start: int, at: int, end: int, standard: Standard) -> tuple[float, Cut]:
+        cut = Cut(at, *self._levels(start, at, end))
+        if abs(cut.after - cut.before) < standard.threshold or self._is_a_slope(start, at, end):
+            return 2 - min(1, abs(cut.after - cut.before)), cut  # above any chance, and the smallest highest
+        return standard.chance(self.values[start:at], self.values[at:end], self), cut
+
+    def _is_a_slope(self, start: int, at: int, end: int) -> bool:
+        """Whether a straight line explains more around the cut than a step does."""
+        left, right = min(at - start, _STEP_RUNS), min(end - at, _STEP_RUNS)
+        line, step = np.abs(_line_and_step(left, right) @ self.calm[at - left : at + right])
+        return bool(line > step)
+
+    def flip_rate(self, gap: float) -> float:
+        """How often it jumps by about this much and back. One jump may be the change that is being tested."""
+        jumps = int(np.count_nonzero(np.abs(self.values[1:] - self.values[:-1]) > 0.7 * abs(gap)))
+        return max(0, jumps - 1) / 2 / len(self.values)
+
+    def stairs(self, cuts: list[Cut]) -> Array:
+        """How far the steps have moved each place."""
+        rises = np.zeros(len(self.values))
+        for cut in cuts:
+            rises[cut.at] = cut.after - cut.before
+        return np.cumsum(rises)
+
+    def drift(self, cuts: list[Cut], pinned_day: float | None, standard: Standard) -> float | None:
+        """How far the latest runs are from the pinned one, or else from the first ones, steps aside."""
+        values, runs = self.values - self.stairs(cuts), len(self.values)
+        later = runs if pinned_day is None else np.count_nonzero(self.days > pinned_day)
+        count = min(level_runs(runs), later)
+        if count < MIN_RUNS or count == runs:
+            return None
+        latest, earlier = values[-count:], values[:-count]
+        if pinned_day is None:
+            around, pinned = earlier[:count], earlier[:0]
+        else:
+            # One run may be a fluke, so those close to it must bear it out.
+            apart = np.abs(self.days[:-count] - pinned_day)
+            nearest = np.argsort(apart)[:LEVEL_RUNS]
+            around, pinned = earlier[nearest[apart[nearest] <= 14]], earlier[apart == 0]
+        if not len(around):
+            return None
+        gap = median(latest) - median(pinned if len(pinned) else around)
+        if abs(gap) < standard.threshold:
+            return None
+        chance = self._chance_of_a_fast_fluke(gap, count) if len(pinned) and gap > 0 else 1.0
+        if len(around) >= MIN_RUNS and (median(latest) - median(around)) / gap > 0.5:
+            chance = min(chance, standard.chance(latest, around, self))
+        return gap if chance * standard.drift_tests <= FALSE_ALARM_RATE else None
+
+    def _chance_of_a_fast_fluke(self, gap: float, count: int) -> float:
+        """Spikes are slow, so a baseline that stands alone can show that a case is slower, but not faster."""
+        falls = int(np.count_nonzero(np.diff(self.values) < -0.7 * gap)) / len(self.values)
+        # However well sigma is known, the tail of one timing is heavy.
+        return max(falls, _tail(gap / self.sigma / math.sqrt(1 + 1.6 / count), min(12, len(self.values))))
+
+
+@cache
+def _line_and_step(left: int, right: int) -> Array:
+    """The two shapes, with a mean of 0 and a length of 1."""
+    places = np.arange(-left, right)
+    shapes = np.array([places, places >= 0], dtype=float)
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    return np.asarray(shapes / np.linalg.norm(shapes, axis=1, keepdims=True))
+
+
+def level_runs(runs: Any) -> Any:
+    return np.minimum(np.maximum(runs // 2, MIN_RUNS), LEVEL_RUNS)
+
+
+def undone(cuts: list[Cut], threshold: float) -> list[bool]:
+    """For each cut, whether it is among some that together came to nothing."""
+    levels = np.cumsum([0, *(cut.after - cut.before for cut in cuts)])
+    flags = [False] * len(cuts)
+    for first, (level, following) in enumerate(pairwise(levels)):
+        slack = max(threshold, abs(following - level) / 5)
+        back = [last for last in range(first + 2, len(levels)) if abs(levels[last] - level) < slack]
+        if back and not flags[first]:
+            flags[first : back[0]] = [True] * (back[0] - first)
+    return flags

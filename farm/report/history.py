@@ -1,0 +1,177 @@
+"""`farm history` on the screen: the overview, or one case's trend."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from rich.console import Console
+from rich.text import Text
+
+from farm.model.history import Breakage, CaseHistory, History, Run, Step
+from farm.model.text import count_of, one_line
+from farm.report import wording
+from farm.report.console import print_table
+from farm.report.html.changes import percent_text, time_text
+
+_MAX_ROWS = 8
+_MAX_EVENTS = 12
+_MAX_DRIFTS = 20
+_MAX_POINTS = 14
+_MAX_CASES_WITH_POINTS = 3
+_SPARK_WIDTH = 60
+
+Row = tuple[object, ...]
+
+
+def print_history(history: History, console: Console, *, is_overview: bool) -> None:
+    first, last = history.runs[0], history.runs[-1]
+    span = f"{count_of(len(history.runs), 'run')} from {first.started_at:%Y-%m-%d} to {last.started_at:%Y-%m-%d}"
+    against = f"; baseline {_run_text(history.baseline)}" if history.baseline else ""
+    _say(console, f"{span}; threshold {history.threshold_percent:g}%{against}", "bold")
+    if history.simulated:
+        _say(console, wording.SIMULATED, "yellow")
+    if is_overview:
+        _print_overview(history, console)
+    for case in () if is_overview else history.results:
+        _print_case(case, history, console)
+    console.print()
+    for note in _notes(history):
+        _say(console, f"Note: {note}")
+    for folder, reason in history.skipped.items():
+        _say(console, f"Skipped {folder}: {reason}", "yellow")
+    if is_overview:
+        _say(console, _headline(history), "bold")
+
+
+def _say(console: Console, line: str, style: str = "") -> None:
+    console.print(Text(line[: len(line) - len(line.lstrip())] + one_line(line, limit=1000), style), soft_wrap=True)
+
+
+def _run_text(run: Run) -> str:
+    return f"{run.run_id} ({run.tag})" if run.tag else run.run_id
+
+
+def _when_text(event: Step | Breakage) -> str:
+    return f"on {event.run.started_at:%Y-%m-%d}, in run {_run_text(event.run)}"
+
+
+def _environment_text(event: Step | Breakage) -> str:
+    changes = [f"{one.key} {one.base or 'unset'} -> {one.new or 'unset'}" for one in event.environment]
+    return f"changed since {_run_text(event.previous_run)}: {'; '.join(changes) or 'nothing that farm records'}"
+
+
+def _headline(history: History) -> str:
+    counts = {
+        "began to fail": sum(case.breakage is not None for case in history.results),
+        "stepped": sum(any(trend.lasting_steps for trend in case.trends) for case in history.results),
+        "drifted": sum(any(trend.drift for trend in case.trends) for case in history.results),
+    }
+    found = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    return f"Of {count_of(history.cases, 'case')}, {found or 'none was found to step, drift or begin to fail'}."
+
+
+def _notes(history: History) -> Iterator[str]:
+    if slow := history.slow_runs:
+        latest = ", ".join(f"{one.run.run_id} on {one.arch} ({percent_text(one.ratio)})" for one in slow[-3:])
+        yield f"{count_of(len(slow), 'run')} left out, in which most cases were slow at once; the latest: {latest}"
+        if slow[-1].run == history.runs[-1]:
+            yield "the newest run is one of those: if the slowdown lasts, it will show as a step"
+    yield from history.notices
+
+
+def _print_rows(console: Console, header: Sequence[str], rows: Sequence[Row], limit: int) -> None:
+    print_table(console, header, rows[:limit])
+    if len(rows) > limit:
+        _say(console, f"and {len(rows) - limit:,} more, in --json")
+
+
+def _print_overview(history: History, console: Console) -> None:
+    """What happened on one night is told once, the latest night first."""
+    events: dict[tuple[Run, str, str, object], list[tuple[CaseHistory, Step | Breakage]]] = defaultdict(list)
+    for case in history.results:
+        steps = [step for trend in case.trends for step in trend.lasting_steps]
+        for event in [*steps, *filter(None, [case.breakage])]:
+            what = "began to fail" if isinstance(event, Breakage) else "got slower" if event.ratio > 1 else "got faster"
+            events[event.run, case.arch, what, event.environment].append((case, event))
+    ordered = sorted(events, key=lambda key: (key[2] == "began to fail", key[0].started_at), reverse=True)
+    for key in ordered[:_MAX_EVENTS]:
+        members, (_, arch, what, _) = sorted(events[key], key=lambda pair: -_size(pair[1])), key
+        title = f"{count_of(len(members), 'case')} {what} on {arch} {_when_text(members[0][1])}"
+        console.print()
+        _say(console, title, "bold green" if what == "got faster" else "bold red")
+        _say(console, _environment_text(members[0][1]))
+        header = ("verdict", "earlier failures") if what == "began to fail" else ("step", "before", "after")
+        rows = [(case.case_id, case.title, case.kernel, *_cells(event)) for case, event in members]
+        _print_rows(console, ("id", "case", "kernel", *header), rows, _MAX_ROWS)
+    if rest := sum(len(events[key]) for key in ordered[_MAX_EVENTS:]):
+        _say(console, f"and {count_of(rest, 'more change')} on other nights, in --json")
+
+    drifts = [(trend.drift, case, trend) for case in history.results for trend in case.trends if trend.drift]
+    if drifts:
+        console.print()
+        _say(console, f"{count_of(len(drifts), 'case')} drifted from {_base_text(history)}", "bold yellow")
+        rows = [
+            (case.case_id, case.title, case.arch, case.kernel, percent_text(drift), time_text(trend.time_s))
+            for drift, case, trend in sorted(drifts, key=lambda found: -found[0])
+        ]
+        _print_rows(console, ("id", "case", "arch", "kernel", "drift", "now"), rows, _MAX_DRIFTS)
+
+
+def _base_text(history: History) -> str:
+    return "the baseline" if history.baseline else "the first runs"
+
+
+def _size(event: Step | Breakage) -> float:
+    return max(event.ratio, 1 / event.ratio) if isinstance(event, Step) else 0
+
+
+def _cells(event: Step | Breakage) -> Row:
+    if isinstance(event, Breakage):
+        return event.verdict, event.earlier_failures
+    return percent_text(event.ratio), time_text(event.before_s), time_text(event.after_s)
+
+
+def _print_case(case: CaseHistory, history: History, console: Console) -> None:
+    console.print()
+    _say(console, f"{case.title} [{case.case_id}] on {case.arch} with {case.kernel}", "bold")
+    for place, trend in enumerate(case.trends):
+        against = f", {percent_text(trend.ratio)} against {_base_text(history)}" if trend.ratio else ""
+        device = f"{trend.likeness['model']} ({trend.likeness['compute_units']} compute units)"
+        _say(console, f"  {device}, {count_of(trend.runs, 'run')}: lately {time_text(trend.time_s)}{against}")
+        times_s = [point.time_s for point in case.points if point.trend == place and point.time_s]
+        _say(console, f"  {_sparkline(times_s, history.threshold_percent, plain=console.options.ascii_only)}")
+        for step in trend.steps:
+            size = "{} ({} to {})".format(*_cells(step))
+            style = "" if step.undone else "red" if step.ratio > 1 else "green"
+            _say(console, f"  stepped {size} {_when_text(step)}{'; not lasting' * step.undone}", style)
+            _say(console, f"    {_environment_text(step)}")
+        if trend.drift:
+            _say(console, f"  drifted {percent_text(trend.drift)} from {_base_text(history)}, steps aside", "yellow")
+        elif not trend.steps:
+            _say(console, "  no step or drift beyond the noise and the threshold")
+    if case.breakage:
+        _say(console, f"  began to fail ({case.breakage.verdict}) {_when_text(case.breakage)}", "red")
+        _say(console, f"    {_environment_text(case.breakage)}")
+    if len(history.results) <= _MAX_CASES_WITH_POINTS:
+        rows = [
+            (
+                _run_text(one.run),
+                one.verdict,
+                time_text(one.time_s),
+                one.device or "",
+                "slow run" * one.machine_was_slow,
+            )
+            for one in reversed(case.points)
+        ]
+        _print_rows(console, ("run", "verdict", "time", "device", ""), rows, _MAX_POINTS)
+
+
+def _sparkline(times_s: Sequence[float], threshold_percent: float, *, plain: bool) -> str:
+    """Its height is at least twice the threshold, so that a quiet case looks flat."""
+    marks = "_.-=+*#@" if plain else "".join(map(chr, range(0x2581, 0x2589)))
+    width = min(len(times_s), _SPARK_WIDTH)
+    shown = [median(times_s[at * len(times_s) // width : (at + 1) * len(times_s) // width]) for at in range(width)]
+    low = min(shown)
+    height = max(max(shown) - low, low * max(threshold_percent, 1) / 50)
+    line = "".join(marks[round((time_s - low) / height * (len(marks) - 1))] for time_s in shown)
+    return f"{line}  {time_text(low)} to {time_text(max(shown))}, oldest first"
