@@ -21,6 +21,7 @@ FALSE_ALARM_RATE = 0.01  # for all the steps of a whole answer, and again for al
 MIN_RUNS = 3  # on each side of a step
 LEVEL_RUNS = 10  # that give a series' first or latest level
 _STEP_RUNS = 20  # on each side, that give a step's size
+_BRIEF_RUNS = 5
 _PRIOR_RUNS = 20  # the weight of the other cases' strays against a case's own
 _SUSPECT_SIGMAS = 4.0
 _LEAST_SIGMA = 0.002
@@ -73,7 +74,7 @@ def suspicion(calm: Array, sigmas: Array | float, threshold: float) -> Array:
 @lru_cache(maxsize=512)
 def _windows(length: int) -> tuple[Array, Array, Array, Array]:
     """The cuts, and in a row each for a short and a long window: its runs on either side, and its standard error."""
-    at, reach = np.arange(MIN_RUNS, length - MIN_RUNS + 1)[None], np.array([[_STEP_RUNS // 4], [_STEP_RUNS]])
+    at, reach = np.arange(MIN_RUNS, length - MIN_RUNS + 1)[None], np.array([[_BRIEF_RUNS], [_STEP_RUNS]])
     left, right = np.minimum(at, reach), np.minimum(length - at, reach)
     return at, left, right, np.sqrt(1 / left + 1 / right)
 
@@ -136,15 +137,17 @@ class Series:
 
     def _best_cut(self, start: int, near: int, end: int) -> int:
         """The likeliest night close to `near`."""
-        before, after = self._levels(start, near, end)
-        first, last = max(start + MIN_RUNS, near - 5), min(end - MIN_RUNS, near + 5)
+        # The long window gives the better levels, unless the new one is so brief that it hardly shows there.
+        long, short = (self._levels(start, near, end, reach) for reach in (_STEP_RUNS, _BRIEF_RUNS))
+        before, after = short if abs(short[1] - short[0]) > 2 * abs(long[1] - long[0]) else long
+        first, last = max(start + MIN_RUNS, near - _BRIEF_RUNS), min(end - MIN_RUNS, near + _BRIEF_RUNS)
         values = np.clip(self.values[first - 1 : last], min(before, after), max(before, after))
         misfit = np.cumsum((values - before) ** 2 - (values - after) ** 2) / self.sigma**2
         has_changed = self.environments[first : last + 1] != self.environments[first - 1 : last]
         return first + int((misfit - _ENVIRONMENT_BONUS * has_changed).argmin())
 
-    def _levels(self, start: int, at: int, end: int) -> tuple[float, float]:
-        return median(self.values[start:at][-_STEP_RUNS:]), median(self.values[at:end][:_STEP_RUNS])
+    def _levels(self, start: int, at: int, end: int, reach: int = _STEP_RUNS) -> tuple[float, float]:
+        return median(self.values[start:at][-reach:]), median(self.values[at:end][:reach])
 
     def _test(self, start: int, at: int, end: int, standard: Standard) -> tuple[float, Cut]:
         cut = Cut(at, *self._levels(start, at, end))

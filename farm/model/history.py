@@ -7,6 +7,7 @@ from farm.model.attempt import Verdict
 from farm.model.base import Frozen
 from farm.model.comparison import EnvironmentChange, Likeness
 from farm.model.fleet import Device
+from farm.model.text import title_of
 
 DIGEST_FORMAT = 1
 HISTORY_FORMAT = 1
@@ -114,7 +115,7 @@ class CaseHistory(Frozen):
 
     @property
     def title(self) -> str:
-        return self.label if self.name == self.label else f"{self.name}: {self.label}"
+        return title_of(self.name, self.label)
 
 
 class SlowRun(Frozen):

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.text import Text
 
 from farm.model.history import Breakage, CaseHistory, History, Run, Step
-from farm.model.text import count_of, one_line
+from farm.model.text import count_of, one_line, time_text
 from farm.report import wording
 from farm.report.console import print_table
-from farm.report.html.changes import percent_text, time_text
+from farm.report.html.changes import percent_text
 
 _MAX_ROWS = 8
 _MAX_EVENTS = 12
@@ -157,7 +157,7 @@ def _print_case(case: CaseHistory, history: History, console: Console) -> None:
             (
                 _run_text(one.run),
                 one.verdict,
-                time_text(one.time_s),
+                time_text(one.time_s) if one.time_s else "",
                 one.device or "",
                 "slow run" * one.machine_was_slow,
             )

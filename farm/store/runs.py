@@ -29,7 +29,7 @@ _OWN_FILES: tuple[str, ...] = (
     "metrics.prom",
     "report.html",
 )
-_OWN_FILES += ("digest.json", "pts", ".*.partial")
+_OWN_FILES += ("digest.jsonl.gz", "pts", ".*.partial")
 
 
 class StoredRun(Frozen):

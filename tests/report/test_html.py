@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from farm.model.attempt import Verdict as V
 from farm.model.comparison import CaseChange, Change, Comparison, EnvironmentChange, GroupChange
 from farm.model.errors import ExitCode
+from farm.model.summary import CostlyCase, LeftOut, Workload
 from farm.model.validation import ValidationReport
 from farm.report.files import write_reports
 from farm.report.html import page as html_page
@@ -199,6 +200,15 @@ def test_a_case_at_a_models_peak_lies_on_its_roof_and_an_unknown_model_has_none(
     for unknown in ({"compute_units": 38}, {"simulated": True}):
         (plot,) = roofline.plots(summary.model_copy(update={"devices": (known.model_copy(update=unknown),)}))
         assert (plot.roofs, len(plot.points)) == ([], 2)
+
+
+def test_a_workload_and_what_the_budget_left_out_are_shown():
+    costly = CostlyCase(case_id="0", title="qkv", calls=4000, total_s=0.003, share=0.75)
+    workload = Workload(arch="gfx942", kernel="torch", calls=5000, calls_untimed=0, total_s=0.004, costliest=[costly])
+    left_out = LeftOut(case_id="1", name="huge", label="f32 NN 9x9x9", arch="gfx942")
+    html = render_run(summary_of(V.PASSED).model_copy(update={"workload": (workload,), "left_out": (left_out,)}))
+    for words in ("4 ms in 5,000 calls", "<td>75%</td><td>3 ms</td>", "1 case left out by --budget", "huge: f32 NN"):
+        assert words in html
 
 
 def test_groups_beyond_the_limit_are_counted(monkeypatch):

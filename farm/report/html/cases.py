@@ -8,9 +8,8 @@ from pydantic_core import to_json
 from farm.model.attempt import Verdict
 from farm.model.comparison import CaseChange, Change, Comparison
 from farm.model.summary import Result, Summary
-from farm.model.text import one_line
+from farm.model.text import one_line, time_text
 from farm.report import wording
-from farm.report.html.changes import time_text
 
 # Worst first, which is the order that the table opens in.
 TONES: dict[Verdict | Change, str] = {
@@ -98,8 +97,10 @@ def _timing_text(result: Result) -> str | None:
     facts = {
         "samples": f"{len(timing.samples_s)} of {timing.launches_per_sample:,} launches each",
         "stopped by": timing.stopped_by,
-        "host time": time_text(timing.host_s),
-        "in a graph": time_text(timing.graph_s),
-        **(timing.telemetry.model_dump() if timing.telemetry else {}),
+        "host time": timing.host_s and time_text(timing.host_s),
+        "in a graph": timing.graph_s and time_text(timing.graph_s),
+        "MHz": timing.telemetry and timing.telemetry.clock_mhz,
+        "watts": timing.telemetry and timing.telemetry.power_w,
+        "degrees C": timing.telemetry and timing.telemetry.temperature_c,
     }
     return "; ".join(f"{name}: {fact}" for name, fact in facts.items() if fact)

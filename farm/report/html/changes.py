@@ -52,10 +52,3 @@ def _size(one: CaseChange) -> float:
 
 def percent_text(ratio: float) -> str:
     return f"{ratio - 1:+,.1%}"
-
-
-def time_text(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    unit, scale = next(((unit, scale) for unit, scale in (("s", 1), ("ms", 1e-3)) if seconds >= scale), ("us", 1e-6))
-    return f"{seconds / scale:.4g} {unit}"

@@ -8,7 +8,7 @@ from farm.model.attempt import Verdict
 from farm.model.comparison import Change, Comparison
 from farm.model.errors import ExitCode
 from farm.model.summary import PathCoverage, Summary
-from farm.model.text import count_of, duration_text
+from farm.model.text import count_of, duration_text, time_text
 from farm.report import wording
 from farm.report.html.cases import TONES
 
@@ -29,6 +29,8 @@ def lead(summary: Summary, comparison: Comparison | None) -> str:
         parts.append(f"{failures:,} of {count_of(len(summary.results), 'result')} failed")
     if unrun := summary.counts[Verdict.NOT_RUN]:
         parts.append(f"{unrun:,} did not run")
+    if summary.left_out:
+        parts.append(f"{count_of(len(summary.left_out), 'case')} left out by --budget")
     if comparison:
         parts.append(f"{count_of(len(comparison.regressions), 'regression')} against {comparison.base_run_id}")
     return "; ".join(parts) or f"{', '.join(summary.suites)} on {', '.join(summary.archs)}"
@@ -62,11 +64,7 @@ def callouts(summary: Summary, comparison: Comparison | None) -> list[tuple[str,
         ("Fell back", "warn", wording.fallbacks(summary)),
         ("Notes", "info", list(dict.fromkeys([*wording.notes(summary), *(comparison.notices if comparison else ())]))),
     ]
-    return [
-        (title, tone, lines[:_MAX_LINES] + ["and more, in summary.json"] * (len(lines) > _MAX_LINES))
-        for title, tone, lines in found
-        if lines
-    ]
+    return [(title, tone, _limited(lines)) for title, tone, lines in found if lines]
 
 
 Cell = tuple[PathCoverage, str, list[str]]  # its column, its tone, and its counts in words
@@ -92,7 +90,15 @@ def grid(summary: Summary, comparison: Comparison | None) -> list[tuple[str, lis
 
 
 def tables(summary: Summary) -> Iterator[Table]:
+    for workload in summary.workload:
+        rows = [(f"{one.share:.0%}", time_text(one.total_s), f"{one.calls:,}", one.title) for one in workload.costliest]
+        yield Table(wording.workload_title(workload), ("share", "time", "calls", "case"), rows or [("", "", "", "")])
+    yield Table(wording.left_out_title(summary), (), [(line,) for line in _limited(wording.left_out(summary))])
     known = Counter(result.known_bug for result in summary.results if result.known_bug)
     yield Table("Known bugs", ("bug", "cases"), known.most_common(_MAX_LINES))
-    reasons = wording.unsupported_reasons(summary.results)
-    yield Table("Unsupported", (), [(reason,) for reason in reasons[:_MAX_LINES]])
+    yield Table("Unsupported", (), [(line,) for line in _limited(wording.unsupported_reasons(summary.results))])
+
+
+def _limited(lines: list[str]) -> list[str]:
+    rest = len(lines) - _MAX_LINES
+    return [*lines[:_MAX_LINES], f"and {rest:,} more, in summary.json"] if rest > 0 else lines

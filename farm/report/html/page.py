@@ -85,7 +85,7 @@ def _environment() -> "Environment":
         optimized=False,  # a template is rendered once, so folding its constants costs more than it saves
         finalize=_shown,
     )
-    environment.globals.update(wording=wording, text=text, time_text=changes.time_text, cells_path=_cells_path)
+    environment.globals.update(wording=wording, text=text, cells_path=_cells_path)
     environment.filters.update(tone=cases.TONES.get, number="{:,}".format, percent=changes.percent_text)
     return environment
 
