@@ -10,7 +10,9 @@ a default that means what cases meant before, and nothing else in `normal_form` 
 
 import hashlib
 from functools import cached_property
+from itertools import compress
 from json.encoder import encode_basestring_ascii as _json_text
+from operator import itemgetter, ne
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_serializer, model_validator
@@ -140,14 +142,11 @@ class Case(Frozen):
 
     @model_serializer
     def normal_form(self) -> dict[str, Any]:
-        values = self.__dict__
-        defaults = _DEFAULTS | _implied(values)
-        return {name: values[name] for name, default in defaults.items() if values[name] != default}
+        values, defaults = _values_of(self.__dict__), _DEFAULTS | _implied(self.__dict__)
+        return dict(compress(zip(defaults, values, strict=True), map(ne, values, defaults.values())))
 
     def fields(self) -> dict[str, Any]:
-        fields = self.__dict__.copy()
-        fields.pop("case_id", None)
-        return fields
+        return dict(zip(_DEFAULTS, _values_of(self.__dict__), strict=True))
 
     @cached_property
     def case_id(self) -> str:
@@ -213,6 +212,7 @@ def _implied(values: dict[str, Any]) -> dict[str, Any]:
 
 # None for the sizes, which have no default.
 _DEFAULTS = {name: None if field.is_required() else field.default for name, field in Case.model_fields.items()}
+_values_of = itemgetter(*_DEFAULTS)
 # Shared by every case in place of a set of its own, which would be a third of its memory.
 _RESOLVED = set(_DEFAULTS)
 _RARE_FIELDS = frozenset(("accumulate", "a_zero", "b_zero", "d_zero", "clamp_min", "clamp_max"))

@@ -8,7 +8,7 @@ from farm.model.base import Frozen
 
 
 class Hints(Frozen):
-    calls: int | None = Field(default=None, ge=0)  # how often a logged workload made this call
+    calls: int | None = Field(default=None, ge=0, lt=10**24)  # how often a logged workload made this call
     # For timing, and honoured as far as the time budget goes:
     iters: int | None = Field(default=None, ge=1)
     cold_iters: int | None = Field(default=None, ge=0)

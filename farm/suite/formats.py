@@ -8,8 +8,9 @@ from farm.suite.schema import FILE_KEYS, Include, read_suite
 from farm.suite.source import TABLE_SUFFIXES, YAML_SUFFIXES, Fill, NoGemm, Source
 from farm.suite.yaml_tree import MAX_FILE_BYTES
 
+_LOG_SUFFIXES = (".log", ".out", ".sh")
 # What a folder is searched for. A file that is named may have any suffix.
-SUFFIXES = (*YAML_SUFFIXES, *TABLE_SUFFIXES, ".conf", ".log", ".txt", ".out", ".sh")
+SUFFIXES = (*YAML_SUFFIXES, *TABLE_SUFFIXES, ".conf", ".txt", *_LOG_SUFFIXES)
 
 _OWN_KEY = re.compile(rf"""^[ {{"']*({"|".join(FILE_KEYS)})["']? *:""", re.MULTILINE | re.IGNORECASE)
 _CASES = re.compile(r"^cases *:\s*[-\[#{]", re.MULTILINE | re.IGNORECASE)
@@ -27,6 +28,8 @@ def _importer(source: Source) -> Callable[[Source], Fill] | None:
     text, is_yaml = source.text, source.suffix in YAML_SUFFIXES
     if source.suffix in TABLE_SUFFIXES and table.recognises(text):
         return table.read
+    if source.suffix in _LOG_SUFFIXES and logs.has_commands(text):  # whatever its other lines look like
+        return logs.read
     if _CASES.search(text):
         return None
     for importer in (hipblaslt, rvs):

@@ -47,7 +47,7 @@ class Place(NamedTuple):
         return InputError(f"{self}: {cause}")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # never changed, but a frozen one takes three times as long to make
 class Node:
     value: "str | list[Node] | dict[str, Node]"
     place: Place

@@ -19,7 +19,7 @@ def test_repeats_amid_other_output_fold_into_one_case_with_its_calls(write, monk
     if streamed:
         monkeypatch.setattr(formats, "MAX_FILE_BYTES", 100)
     log = f"""Running hipblaslt-bench now
-Tests: 3 passed
+Tests:
 {LINE}
 [rank 1] 12:00:01 {LINE}  --stride_a 0 --api_method c
  50%|###   | 1/2\r{LINE}
@@ -34,6 +34,7 @@ worker 2: {PROFILE}
     assert [entry.source for entry in suite.entries] == ["run.log:3", "run.log:8"]
     assert suite.notices == [
         "run.log: ignored keys: api_method",
+        "run.log: skipped 1 record in comments",
         "run.log: skipped 1 record of rocblas_saxpy, which is not a GEMM",
     ]
 
@@ -62,6 +63,7 @@ ${bench} -f gemm -r d $SIZES \\
 $ ./rocblas-bench -f gemm_strided_batched_ex --a_type h --b_type h --batch 3 -v 1; "$BENCH" --sizem=5 | tee x
 hipblaslt-bench --yaml more.yaml
 hipblaslt-bench --help
+make rocblas-bench -j 8; ls $BENCH_DIR -l; cp $bench $SOMEWHERE
 """
     suite = load(write("bench.sh", script))
     assert labels(suite) == [

@@ -1,7 +1,9 @@
 """Folders, includes of other formats, -I, --filter and the dry run."""
 
 import pytest
+from pydantic import TypeAdapter
 
+from farm.suite.tree import Suite
 from tests.support.commands import invoke
 from tests.support.suites import cases_of, load
 
@@ -69,3 +71,11 @@ def test_a_dry_run_shows_cases_memory_and_what_each_arch_cannot_run(write):
     assert lines[1:3] == ["gfx90a torch 0 3 0.0 0 B", "gfx942 torch 1 2 2.1 6.0 MiB"]
     assert lines[5].endswith("fp8 TN 1024x1024x1024 out_dtype=f16 init=uniform 6.0 MiB unsupported runs")
     assert "gfx942: 2 cases unsupported: PyTorch cannot express scaleA, scaleB" in lines
+
+
+def test_a_loaded_suite_can_travel_as_json(write):
+    tests = "Tests: [{function: {matmul: *real_precisions}, transA: N, transB: N, iters: 3, category: known_bug}]"
+    suite, adapter = load(write("p.yaml", tests)), TypeAdapter(Suite)
+    back = adapter.validate_json(adapter.dump_json(suite))
+    assert len(back.known_bugs[0].case_ids) == 3
+    assert (back.entries_for("gfx942"), back.known_bugs) == (suite.entries_for("gfx942"), suite.known_bugs)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from farm.suite.importers.record_case import Record, is_on
+from farm.suite.importers.record_case import GEMM_KEYS, Record, is_on
 from farm.suite.importers.records import READ_KEYS, usual_spelling
 from farm.suite.importers.rocblas import TYPE_LETTERS
 
@@ -31,6 +31,15 @@ _PER_MEMBER = ("M", "N", "K", "lda", "ldb", "ldc", "ldd", "stride_a", "stride_b"
 Flags = dict[str, list[str]]
 
 
+def _key(flag: str) -> str:
+    return _ALIASES.get(flag.lower()) or usual_spelling(flag)
+
+
+def describes_a_gemm(command: str) -> bool:
+    keys = {_key(match[1]) for word in command.split() if (match := _FLAG.fullmatch(word.strip("\"'")))}
+    return "help" not in keys and not keys.isdisjoint((*GEMM_KEYS, "precision", "function"))
+
+
 def parse_flags(arguments: str) -> tuple[Flags, list[str]]:
     """Each flag's values, under the name that YAML gives it; and the words that belong to no flag."""
     flags: Flags = defaultdict(list)
@@ -40,7 +49,7 @@ def parse_flags(arguments: str) -> tuple[Flags, list[str]]:
         if is_taken or not word:
             is_taken = False
         elif match := _FLAG.fullmatch(word):
-            key = _ALIASES.get(match[1].lower()) or usual_spelling(match[1])
+            key = _key(match[1])
             is_value = _SWITCH_VALUE.fullmatch(following) if key in _SWITCHES else not _FLAG.fullmatch(following)
             is_taken = match[2] is None and bool(following and is_value)
             value = following if is_taken else match[2]

@@ -10,15 +10,15 @@ from farm.suite.importers.logs import without_broken_pairs
 from farm.suite.importers.pasted import COMMON_FILES, INCLUDE, Pasted
 from farm.suite.importers.record_case import INEXPRESSIBLE, is_on
 from farm.suite.importers.records import READ_KEYS, RecordReader, usual_spelling
-from farm.suite.source import Fill, NoGemm, Source
+from farm.suite.source import YAML_SUFFIXES, Fill, NoGemm, Source
 from farm.suite.tree import Suite
 from farm.suite.yaml_tree import Node, Place, UndefinedAlias, did_you_mean, parse_documents
 
 _FLAGS = re.MULTILINE | re.IGNORECASE
 _TOP_KEY = re.compile(r"""^["']?(Tests|Definitions|Known bugs|Datatypes)["']? *:[ \t]*($|[#&*\[{])""", _FLAGS)
 _FUNCTION = re.compile(r"""function["']? *:""", _FLAGS)
-_ITEM = re.compile(r"\A(?:\s|#.*|---)*+-\s")
-_NOT_OF_A_LIST = re.compile(r"^(?![\s#}]|-\s|---|\.\.\.|$)", _FLAGS)
+_ITEM = re.compile(r"\A(?:\s|#.*|---|include *:.*)*+-\s")
+_NOT_OF_A_LIST = re.compile(r"^(?![\s#}]|-\s|---|\.\.\.|include *:|$)", _FLAGS)
 _ROCBLAS = re.compile(r"rocblas_(common|function)", _FLAGS)
 _OLD_FP8 = re.compile(r"\bf8_r: *1000\b")
 # The common files' own defaults say nothing about a test: farm's hold, with or without those files.
@@ -29,14 +29,15 @@ _STOCK_NAMES = ("hipblaslt-bench", "rocblas-bench")
 def recognises(text: str) -> bool:
     is_bare_list = _ITEM.match(text) and _FUNCTION.search(text) and not _NOT_OF_A_LIST.search(text)
     # A suite of ours may have one such line, but never two.
-    includes = [match[1] for match in islice(INCLUDE.finditer(text), 2)]
+    includes = [match[1] for match in islice(INCLUDE.finditer(text), 2) if match[1].endswith(YAML_SUFFIXES)]
     return bool(is_bare_list or len(includes) > 1 or _TOP_KEY.search(text) or "".join(includes).endswith(COMMON_FILES))
 
 
 def read(source: Source) -> Fill:
     pasted = Pasted(source)
-    is_rocblas = _ROCBLAS.search(source.text) or "rocblas_common.yaml" in pasted.absent
-    library = "rocBLAS" if is_rocblas or "matmul" not in pasted.text.lower() else "hipBLASLt"
+    # It decides which named precisions are built in. Each record's function decides how that is read.
+    has_no_matmul = _FUNCTION.search(pasted.text) and "matmul" not in pasted.text.lower()
+    library = "rocBLAS" if has_no_matmul or _ROCBLAS.search(source.text) else "hipBLASLt"
     reader = RecordReader(source.file)
     tests: list[tuple[Test, Place, list[Pattern]]] = []
     for document in _documents(pasted, library, Place(source.file, 1)):

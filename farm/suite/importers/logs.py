@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from farm.model.errors import InputError
 from farm.model.text import size_text
-from farm.suite.importers.bench_command import parse_flags, records_of
+from farm.suite.importers.bench_command import describes_a_gemm, parse_flags, records_of
 from farm.suite.importers.record_case import Record, integer
 from farm.suite.importers.records import RecordReader, usual_spelling
 from farm.suite.source import Fill, Source
@@ -22,15 +22,17 @@ MAX_LOG_BYTES = 4 * 2**30
 _NAMED_PROGRAM = re.compile(r"(hipblaslt|rocblas)-bench", re.IGNORECASE)
 _PROGRAM = r"""(?:(hipblaslt|rocblas)-bench(?:\.exe)?|\$\{?\w{0,40}bench\w{0,40}\}?)["']?(?=\s+[-$\u2013\u2014])"""
 _COMMAND = re.compile(_PROGRAM, re.IGNORECASE)
-_END_OF_COMMAND = re.compile(r"\s\d?[<>]|[<>|;&]|\s#|\x1b")
-_PROFILE = re.compile(r"""- *\{(?=[^{}]*?\b(?:rocblas_)?function["']? *:)""", re.IGNORECASE)
+_END_OF_COMMAND = re.compile(r"\s\d?[<>]|[<>|;&)]|\s#|\x1b")
+_PROFILE = re.compile(r"""- *\{(?=[^{}]*?\b(?:rocblas_)?function["']? *:)[^{}]*\}?""", re.IGNORECASE)
 _BROKEN_PAIR = re.compile(r",[ \t]*:[ \t]*(?=[,}])")
-_NOT_RUN = re.compile(r"\s*(#|(echo|printf)\s[^;&|]*$)")
+_NOT_RUN = re.compile(r"""(echo|printf)\s[^;&|]*$|(\w+ +)?\w+=("[^"`(]*"|'[^']*')$""")
+_COMMENT = "#"  # stands for every call that is commented out
+_NAMES_A_FILE = re.compile(r"--(?:yaml|data)[ =]+(\S+)")
+_MAX_SCRIPT_LINE = 4096
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:(?:export|local|readonly) +)?(\w+)(\+?=)(.*)|\b(?:for|read) +\(*(\w+)""", re.MULTILINE
 )
-_ONLY_AN_ASSIGNMENT = re.compile(r"""(\w+ +)?\w+=("[^"`(]*"|'[^']*')""")
-_LITERAL = re.compile(r"""\s*(?:"([^"`]*)"|'([^']*)'|([^\s"'`();]*))\s*(?:#.*)?""")
+_LITERAL = re.compile(r"""\s*+(?:"([^"`]*)"|'([^']*)'|([^\s"'`();]*+))\s*+(?:#.*)?""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _LOOKS_LIKE_ROCBLAS = re.compile(r"--transpose[AB]|(-f|--function)[ =]+(?!matmul)", re.IGNORECASE)
 
@@ -40,8 +42,12 @@ def without_broken_pairs(text: str) -> str:
     return _BROKEN_PAIR.sub("", text)
 
 
+def has_commands(text: str) -> bool:
+    return _COMMAND.search(text) is not None
+
+
 def recognises(text: str) -> bool:
-    return bool(_NAMED_PROGRAM.search(text) or _COMMAND.search(text) or _PROFILE.search(text))
+    return bool(_PROFILE.search(text) or has_commands(text) or ("$" in text and _NAMED_PROGRAM.search(text)))
 
 
 def read(source: Source) -> Fill:
@@ -76,7 +82,7 @@ def _read(source: Source, lines: Iterable[str], constants: dict[str, str]) -> Fi
         reader = RecordReader(source.file)
         for call, place in first_places.items():
             try:
-                records = [_profile(call, place)] if call.startswith("-") else list(_command(call, reader))
+                records = list(_records(call, place, calls[call], reader))
                 counts = [calls[call] * integer("call_count", record.pop("call_count", "1")) for record in records]
             except InputError:
                 raise
@@ -115,21 +121,20 @@ def _constants(text: str) -> dict[str, str]:
         values[name] = "".join(filter(None, literal.groups())) if literal else None
         if not literal and (program := _NAMED_PROGRAM.search(match[3] or "")):  # as in $(which rocblas-bench)
             values[name] = program[0]
-    return {name: value for name, value in values.items() if value is not None and len(value) < 4096}
+    return {name: value for name, value in values.items() if value is not None and len(value) < _MAX_SCRIPT_LINE}
 
 
 def _calls(line: str, constants: dict[str, str]) -> Iterator[str]:
-    """A profile line from its dash on, or each command from its program's name on."""
-    if "$" in line:
-        for _ in range(2):  # a constant may be made of others
-            line = _VARIABLE.sub(lambda match: constants.get(match[1] or match[2], match[0]), line[: 2**16])
+    """Each profile line from its dash on, or each command from its program's name on."""
+    for _ in range(2):  # a constant may be made of others
+        if "$" in line and len(line) < _MAX_SCRIPT_LINE:
+            line = _VARIABLE.sub(lambda match: constants.get(match[1] or match[2], match[0]), line)
     if not ("{" in line or "bench" in line.lower()) or _NOT_RUN.match(line):
         return
-    if match := _PROFILE.search(line):
-        yield line[match.start() : line.rfind("}") + 1 or None]
+    if line.startswith("#"):
+        yield from [_COMMENT] * bool(_PROFILE.search(line) or has_commands(line))
         return
-    if _ONLY_AN_ASSIGNMENT.fullmatch(line):
-        return
+    yield from _PROFILE.findall(line)
     matches = list(_COMMAND.finditer(line))
     for match, end in zip(matches, [*(later.start() for later in matches[1:]), None], strict=False):
         arguments = _END_OF_COMMAND.split(line[match.end() : end], maxsplit=1)[0].rstrip()
@@ -142,12 +147,18 @@ def _profile(line: str, place: Place) -> Record:
     return {usual_spelling(key): value.text(key) for key, value in document.items()[0].mapping("the line").items()}
 
 
-def _command(call: str, reader: RecordReader) -> Iterator[Record]:
-    program, arguments = call.split("-bench", maxsplit=1)
-    flags, strays = parse_flags(arguments)
-    if files := flags.get("yaml") or flags.get("data"):
-        reader.skip(f"that runs {files[0]}; give that file to farm itself")
-    elif flags and not flags.keys() & {"help", "version"}:
+def _records(call: str, place: Place, times: int, reader: RecordReader) -> Iterator[Record]:
+    if call == _COMMENT:
+        reader.skip("in comments", times)
+    elif call.startswith("-"):
+        yield _profile(call, place)
+    elif files := _NAMES_A_FILE.search(call):
+        reader.skip(f"that runs {files[1]}; give that file to farm itself", times)
+    elif not describes_a_gemm(call):  # as in `make rocblas-bench -j 8`
+        reader.note(f"line {place.line} is skipped, as no flag in it describes a GEMM")
+    else:
+        program, arguments = call.split("-bench", maxsplit=1)
+        flags, strays = parse_flags(arguments)
         if strays:
             reader.note("words after a command that are not its flags are ignored")
         yield from records_of(flags, is_rocblas=program == "rocblas")

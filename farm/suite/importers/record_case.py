@@ -44,7 +44,7 @@ _INITS = {"rand_int": "int", "trig_float": "trig", "hpl": "uniform", "norm_dist"
 _INITS |= {"uniform_01": "positive", "integer_exact": "int"}
 _SCALES = dict.fromkeys(("0", "false", "none"), "none") | dict.fromkeys(("1", "true", "scalar", "s"), "tensor")
 _SCALES |= dict.fromkeys(("2", "vector", "v"), "row")
-_OFF = re.compile(r"-?0*\.?0*|false|no|off|none|default|hipblaslt_datatype_invalid", re.IGNORECASE)
+_OFF = re.compile(r"-?0*(\.0*)?|false|no|off|none|default|hipblaslt_datatype_invalid", re.IGNORECASE)
 # Shaped like one of the libraries' types, so perhaps newer than farm. Anything else is a slip.
 _A_TYPE = re.compile(r"\w+_[rc]|\w+ complex|default|hipblaslt_datatype_invalid")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}(\.0*)?")

@@ -3,15 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from farm.model.case import OWN_FIELDS, Case
 from farm.suite.expand import MAX_CASES
 from farm.suite.importers.records import READ_KEYS, RecordReader, usual_spelling
 from farm.suite.source import Fill, Source
 from farm.suite.sweep import ENTRY_KEYS, Sweep
-from farm.suite.tree import Suite
+from farm.suite.tree import Entry, Suite
 from farm.suite.yaml_tree import Node, Place, did_you_mean
 
 _TITLE_LINES = 100
@@ -23,6 +25,7 @@ _ALIASES |= {"b_type": "b_dtype", "d_type": "out_dtype", "trans_a": "transa", "t
 _ALIASES |= {"bias_vector": "bias", "activation_type": "activation", "call_count": "calls", "count": "calls"}
 _ALIASES |= {"rotating": "rotating_mib"}
 _COLUMNS = (*(key for key in ENTRY_KEYS if key not in ("size", "foreign")), "transa", "transb")
+_PLAIN_FIELDS = frozenset(OWN_FIELDS)
 _BENCH_ALIASES = {"swizzle_a": "swizzleA", "swizzle_b": "swizzleB", "rotating_buffer": "rotating"}
 _TEXT_COLUMNS = ("name", "category", "gpu_arch", "gpu_arch_exclude", "arch", "except_arch")
 _FRACTIONAL_COLUMNS = ("alpha", "beta", "floor_tflops")
@@ -129,7 +132,7 @@ class _Table:
         if ".." not in self._source.text or self._has_records:
             return self._source.text.count("\n") - self._header.line + 1
         with_ranges = (self._cells(row, place) if ".." in "".join(row) else None for row, place in self._rows())
-        return sum(self._sweep(*cells).count if cells else 1 for cells in with_ranges)
+        return sum(_sweep(*cells).count if cells else 1 for cells in with_ranges)
 
     def fill(self, suite: Suite) -> None:
         for row, place in self._rows():
@@ -138,7 +141,7 @@ class _Table:
             if self._has_records:
                 self._reader.add(*cells)
             else:
-                for entry in self._sweep(*cells).entries():
+                for entry in self._entries(*cells):
                     self._reader.keep(entry)
         self._reader.fill(suite, "A table of shapes")
 
@@ -163,6 +166,9 @@ class _Table:
                 cells[key] = self._number(key, cell, place)
         if self._has_records and not all(sizes):
             raise place.error("m, n or k is blank")
+        if not self._has_records and ("transa" in cells or "transb" in cells):
+            letters = [cells.pop(key, "n").lower() for key in ("transa", "transb")]
+            cells["trans"] = "".join(_TRANSPOSES.get(letter, letter) for letter in letters)
         return cells, place
 
     def _number(self, key: str, cell: str, place: Place) -> str:
@@ -184,8 +190,16 @@ class _Table:
             raise place.error(f"{key}: '{cell}' may have a decimal mark or a thousands separator; write it plainly")
         return plain
 
-    def _sweep(self, cells: dict[str, str], place: Place) -> Sweep:
-        if "transa" in cells or "transb" in cells:
-            letters = [cells.pop(key, "n").lower() for key in ("transa", "transb")]
-            cells["trans"] = "".join(_TRANSPOSES.get(letter, letter) for letter in letters)
-        return Sweep({key: Node(cell, place) for key, cell in cells.items()}, {}, place)
+    def _entries(self, cells: dict[str, str], place: Place) -> Iterable[Entry]:
+        fields = cells.copy()
+        name = fields.pop("name", None)
+        if fields.keys() <= _PLAIN_FIELDS:
+            # Most rows are one case. A sweep takes twice as long over it, but knows ranges and words the errors.
+            with suppress(ValueError):
+                case = Case.model_validate(fields)
+                return [Entry(name or case.label, case, str(place))]
+        return _sweep(cells, place).entries()
+
+
+def _sweep(cells: dict[str, str], place: Place) -> Sweep:
+    return Sweep({key: Node(cell, place) for key, cell in cells.items()}, {}, place)

@@ -43,7 +43,9 @@ def read(source: Source) -> Fill:
             has_begun = has_begun or first == "validator" or "tunableop_" in first
             if (first, second) == ("validator", "gcn_arch_name"):
                 reader.note(f"it was recorded on {third.partition(':')[0]}, and its cases run on any arch")
-            elif has_begun and first not in ("", "validator") and not first.startswith("#"):
+            elif first and not has_begun:
+                reader.note(f"line {number} is skipped, as it is no GEMM")
+            elif first not in ("", "validator") and not first.startswith("#"):
                 reader.add(_record(first, second, place), place)
                 if third:
                     reader.note("the tuned solutions and their times are ignored")
