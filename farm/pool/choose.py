@@ -45,7 +45,7 @@ class Where:
             self._target = RayTarget(stand_ins=self.stand_ins)
         elif is_url(address := address_in_force(address)):
             self.address = parse_url(address).url
-            self._target = RayTarget(address=os.environ.get(OWN_CLUSTER, self.address))
+            self._target = RayTarget(address=os.environ.get(OWN_CLUSTER, self.address), url=self.address)
         else:
             self.address = address
             self._target = None if address == LOCAL else parse_address(address)

@@ -18,11 +18,12 @@ _ADDRESS = re.compile(r"auto|(\[[0-9a-fA-F:]+\]|[\w.-]+):(\d{1,5})")
 
 class RayTarget(Frozen):
     address: str | None = None
+    url: str | None = None  # what its user calls it, if the run came through the Jobs API
     stand_ins: dict[str, int] = Field(default_factory=dict)  # without an address: devices by arch
 
     @property
     def where(self) -> str:
-        return f"the Ray cluster at '{self.address}'" if self.address else "the simulated cluster"
+        return f"the Ray cluster at '{self.url or self.address}'" if self.address else "the simulated cluster"
 
 
 def parse_address(address: str) -> RayTarget:

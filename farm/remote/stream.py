@@ -50,6 +50,7 @@ class JobStream:
         self._lines_read = 0
         self._last_words = ""
         self._received_bytes = 0
+        self._lost_at: float | None = None
 
     def items(self) -> Items:
         """The stream's bytes, lines for people, and None now and then, up to `Ended`. Raises without one."""
@@ -75,44 +76,48 @@ class JobStream:
             raise FarmError(f"part of the job's log at {self._client.url} is missing")
 
     def _lines(self) -> Generator[str | None, None, None]:
-        heard_at, is_troubled = time.monotonic(), False
         while True:
             try:
                 job = self._client.job(self._job_id)
                 if job is None or not job.is_going:
                     yield from self._new_lines([self._client.log(self._job_id)] if job else [])
                     raise JobDied(self._client.url, job, self._last_words)
-                heard_at = time.monotonic()
-                if self._live:
+                if self._live and job.status == "RUNNING":
                     with closing(self._client.tail(self._job_id)) as pieces:
-                        for line in self._new_lines(pieces):
-                            heard_at = time.monotonic()
-                            if is_troubled:
-                                is_troubled = False
-                                yield Trouble("connected again")
-                            yield line
+                        yield from self._new_lines(pieces)
+                    # Ray's dashboard may outlive the node that has the log, and call the job running for ever.
+                    if not self._has_ended():
+                        raise Unreachable(f"the job's log at {self._client.url} broke off")
+                else:
+                    self._lost_at = None
             except Unreachable as error:
-                # Where only the WebSocket is blocked, the head is still heard, and the log comes at the end.
-                if time.monotonic() - heard_at > self._reconnect_s:
-                    raise
-                if not is_troubled:
-                    is_troubled = True
+                if self._lost_at is None:
+                    self._lost_at = time.monotonic()
                     yield Trouble(f"{error}; trying again for {duration_text(self._reconnect_s)}")
+                elif time.monotonic() - self._lost_at > self._reconnect_s:
+                    raise
             time.sleep(_POLL_S)
             yield None
 
+    def _has_ended(self) -> bool:
+        job = self._client.job(self._job_id)
+        return job is None or not job.is_going
+
     def _new_lines(self, pieces: Iterable[str]) -> Iterator[str | None]:
         """Ray sends the log from its start each time."""
-        to_skip, partial, piece_at = self._lines_read, "", time.monotonic()
+        to_skip, partial, heard_at = self._lines_read, "", time.monotonic()
         for piece in pieces:
             *lines, partial = (partial + piece).split("\n")
             for line in lines[to_skip:]:
+                if self._lost_at is not None:
+                    self._lost_at = None
+                    yield Trouble("connected again")
                 self._lines_read += 1
                 yield line
             to_skip = max(0, to_skip - len(lines))
             if piece:
-                piece_at = time.monotonic()
-            elif time.monotonic() - piece_at > _SILENCE_S:
+                heard_at = time.monotonic()
+            elif time.monotonic() - heard_at > _SILENCE_S:
                 return
             else:
                 yield None

@@ -34,7 +34,7 @@ def journal(folder):
 def follow(head, signals=(), ours=True):
     screen = io.StringIO()
     follower = Follower(Head(head), "job", RUN, Console(file=screen, width=500), list(signals), ours=ours)
-    return follower.until_ended(COPY, reconnect_s=0.05), screen.getvalue()
+    return follower.until_ended(COPY, reconnect_s=0.5), screen.getvalue()
 
 
 def as_going(plan):
@@ -91,6 +91,14 @@ def test_a_job_or_a_head_that_dies_is_no_pass_though_every_case_passed(head, the
     assert (followed.summary.exit_code, followed.is_over) == (exit_code, then is not None)
     assert reason in followed.summary.notices[0]
     assert journal(COPY) == journal(head.runs_dir / RUN)
+
+
+def test_a_job_that_ray_calls_running_but_whose_log_never_comes_is_given_up(head):
+    write_run(head.runs_dir / RUN, end=False)
+    log = log_of(head.runs_dir / RUN, RUN)
+    head.play("job", log, cuts=[len(log)] + [0] * 10_000)
+    followed, screen = follow(head)
+    assert (followed.summary.exit_code, followed.is_over, screen.count("broke off")) == (3, False, 1)
 
 
 def test_what_a_dead_job_never_sent_is_fetched_from_the_heads_record(head):
