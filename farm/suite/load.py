@@ -59,7 +59,7 @@ class _Loader:
         self._budget = CaseBudget()
         self._loaded: dict[Path, Suite] = {}
         self._open: list[Path] = []
-        self._names: set[str] = set()
+        self._names = {""}
         self._fills: dict[Suite, Fill] = {}
         self._folders: dict[Suite, Path] = {}
         # A file without a GEMM is an error if someone named it, and skipped if it only lies in a folder.
@@ -117,6 +117,8 @@ class _Loader:
         """The file's stem, or its whole path where another suite already has that name."""
         stem = path.resolve().name if path.is_dir() else path.stem
         name = printable(str(path) if stem in self._names else stem)
+        while name in self._names:
+            name += "+"
         self._names.add(name)
         return name
 

@@ -28,9 +28,10 @@ def choose_archs(selectors: Sequence[str], fleet: Fleet) -> list[str]:
 def plan_arch(suites: Sequence[Suite], arch: str, kernels: Sequence[KernelSpec], *, stand_in: bool = False) -> ArchPlan:
     # An absent family borrows its flagship's cases.
     member = arch if is_arch(arch) else next(iter(known_members(arch)), None)
-    entries = together(suites).entries_for(member)
+    everything = together(suites)
+    entries = everything.entries_for(member)
     membership: dict[str, list[str]] = defaultdict(list)
-    for part in dict.fromkeys(part for suite in suites for part in suite.parts(member)):
+    for part in list(everything.parts(member))[:-1]:
         for case_id in {entry.case.case_id for entry in part.mentions(member)}:
             membership[case_id].append(part.name)
     cases = (

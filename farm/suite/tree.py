@@ -77,12 +77,15 @@ class Suite:
     notices: list[str] = field(default_factory=list)  # what an importer ignored
     known_bugs: list[KnownBug] = field(default_factory=list)  # that an imported file lists
 
-    def parts(self, arch: str | None, seen: set["Suite"] | None = None) -> Iterator["Suite"]:
-        """The suites that this one includes on `arch`, at any depth and once each, and then itself."""
+    def parts(self, arch: str | None, seen: set[str] | None = None) -> Iterator["Suite"]:
+        """The suites that this one includes on `arch`, at any depth and once each, and then itself.
+
+        They are told apart by name: a suite that is included twice is two objects after a trip through JSON.
+        """
         seen = set() if seen is None else seen
-        seen.add(self)
+        seen.add(self.name)
         for included, condition in self.includes:
-            if included not in seen and condition.admits(arch):
+            if included.name not in seen and condition.admits(arch):
                 yield from included.parts(arch, seen)
         yield self
 

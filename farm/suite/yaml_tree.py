@@ -129,7 +129,7 @@ class _Assembler:
         if depth > MAX_NESTING:
             raise place.error(f"nested deeper than the limit of {MAX_NESTING}")
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, place)
+            return self._alias(str(event.anchor), place)
         values_before = self.values
         self.values += 1
         if isinstance(event, yaml.ScalarEvent):

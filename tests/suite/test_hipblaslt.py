@@ -77,6 +77,9 @@ def test_gpu_arch_is_a_regular_expression(write):
         (f"- {{{HALF}, iters: -1}}\n", "p.yaml:4: iters: expected greater than"),
         ("- {function: {matmul: *hpa_half_precison}}\n", "did you mean 'hpa_half_precision'"),
         ("- {function: {matmul_bad_arg: *single_precision}}\n", "p.yaml: it has no GEMM; skipped 1 record"),
+        (f"- {{{HALF}, M:256}}\n", "p.yaml:4: put a plain space after the colon in 'M:256'"),
+        ("- {function: matmull}\n", "skipped 1 record of matmull, which is not a GEMM; did you mean 'matmul'"),
+        ("- {function: , M: 1}\n", "p.yaml:4: the test has no function"),
         ("include: p.yaml\n", "p.yaml:4: include cycle"),
     ],
 )
@@ -111,7 +114,7 @@ Tests:
     )
     assert labels(suite) == ["f16 NT 3x128x7 init=int", "f16 NT 4x128x128 init=int"]
     assert hints(suite) == [{"iters": 9, "cold_iters": 0, "rotating_mib": 512}, {}]
-    assert [entry.category for entry in suite.entries] == ["quick", "nightly"]
+    assert [entry.category for entry in suite.entries] == ["quick", ""]
     assert suite.notices == ["p.yaml: the empty list of M in line 8 gives no case"]
 
 

@@ -25,7 +25,7 @@ Tests:
  50%|###   | 1/2\r{LINE}
 # {LINE}
 {PROFILE}
-worker 2: {PROFILE}
+worker 2: {PROFILE.replace(" ", chr(0xA0))}
 - {{ rocblas_function: "rocblas_saxpy", N: 4, call_count: 9 }}
 """
     suite = load(write("run.log", log.encode() + b"\xff\xfe binary\n"))

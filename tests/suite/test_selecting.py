@@ -74,8 +74,10 @@ def test_a_dry_run_shows_cases_memory_and_what_each_arch_cannot_run(write):
 
 
 def test_a_loaded_suite_can_travel_as_json(write):
-    tests = "Tests: [{function: {matmul: *real_precisions}, transA: N, transB: N, iters: 3, category: known_bug}]"
-    suite, adapter = load(write("p.yaml", tests)), TypeAdapter(Suite)
+    tests = "Tests: [{function: {matmul: *real_precisions}, transA: N, transB: N, call_count: 3, category: known_bug}]"
+    write("p.yaml", tests)
+    write("q.yaml", "include: p")
+    suite, adapter = load(write("twice.yaml", "include: [p, q]")), TypeAdapter(Suite)
     back = adapter.validate_json(adapter.dump_json(suite))
-    assert len(back.known_bugs[0].case_ids) == 3
-    assert (back.entries_for("gfx942"), back.known_bugs) == (suite.entries_for("gfx942"), suite.known_bugs)
+    assert len(back.includes[0][0].known_bugs[0].case_ids) == 3
+    assert back.entries_for("gfx942") == suite.entries_for("gfx942")

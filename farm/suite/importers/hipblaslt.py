@@ -45,7 +45,10 @@ def read(source: Source) -> Fill:
         nothing = Node("", document.place)
         bugs = read_patterns(top.get("known bugs", nothing))
         expander = Expander(reader, source.budget, also_kept={key for _, bug in bugs for key in bug})
-        defaults = expander.test(_own_defaults(top.get("defaults", nothing), bugs), "Defaults")
+        implied = {"function": "matmul" if library == "hipBLASLt" else ""}
+        if not isinstance(document.value, list):  # as in a log, a bare record has no category
+            implied["category"] = "nightly"
+        defaults = expander.test(_own_defaults(top.get("defaults", nothing), bugs, implied), "Defaults")
         for node in top.get("tests", nothing).items():
             tests.append((defaults | expander.test(node), node.place, bugs))
             expander.count(tests[-1][0], node.place)
@@ -92,9 +95,9 @@ def _top_keys(document: Node) -> dict[str, Node]:
     return top
 
 
-def _own_defaults(node: Node, bugs: list[Pattern]) -> Node:
+def _own_defaults(node: Node, bugs: list[Pattern], implied: dict[str, str]) -> Node:
     """Without those that change nothing, which a common file has by the dozen."""
-    kept = {"category": Node("nightly", node.place)}
+    kept = {key: Node(value, node.place) for key, value in implied.items()}
     matched = {key for _, bug in bugs for key in bug}
     for spelling, value in node.mapping("Defaults").items():
         key, text = usual_spelling(spelling), value.value if isinstance(value.value, str) else "a list"

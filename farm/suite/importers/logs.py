@@ -100,7 +100,7 @@ def _joined(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     held: list[str] = []
     number = 0
     for number, raw in enumerate(lines, start=1):
-        line = raw.strip()
+        line = raw.strip().replace("\xa0", " ")  # as pasted from a web page
         if line.endswith("\\") and not line.startswith("#"):
             held.append(line[:-1])
         elif held:

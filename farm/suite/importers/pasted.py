@@ -9,7 +9,7 @@ from farm.model.text import printable, size_text
 from farm.suite.source import MAX_INCLUDE_DEPTH, Source
 from farm.suite.yaml_tree import MAX_FILE_BYTES, Place, read_text
 
-INCLUDE = re.compile(r"""^include[ \t]*:[ \t]*["']?([-.\w/]+).*\n?""", re.MULTILINE | re.IGNORECASE)
+INCLUDE = re.compile(r"""^include[^\S\n]*:[^\S\n]*["']?([-.\w/]+).*\n?""", re.MULTILINE | re.IGNORECASE)
 MAX_INCLUDES = 256
 # These move between releases, so users' copies often point at nothing. Their precisions are built in.
 COMMON_FILES = ("hipblaslt_common.yaml", "rocblas_common.yaml")

@@ -66,6 +66,8 @@ class RecordReader:
 
     def unknown(self, key: str, place: Place, valid: Iterable[str]) -> None:
         """The tools themselves pass over a key that they do not know, and real files have some."""
+        if ":" in key:  # YAML reads {M:256} as a key without a value, and M would be left at its default
+            raise place.error(f"put a plain space after the colon in '{key}'")
         if key not in self._unknown and len(self._unknown) >= _MAX_NOTES:
             self.ignore(key)
         elif key not in self._unknown:
@@ -97,9 +99,11 @@ class RecordReader:
         fold(self._entries, (entry.name, entry.case.case_id, entry.archs, entry.category), entry)
 
     def _entry(self, record: Record, place: Place, hints: dict[str, float]) -> Entry | None:
-        function = (record.pop("rocblas_function", None) or record.pop("function", "matmul")).lower()
+        own_name, function = record.pop("rocblas_function", ""), record.pop("function", "matmul")
+        if not (function := (own_name or function).lower()):
+            raise ValueError("the test has no function")
         if function != "matmul" and not rocblas.translate(function, record, self.note):
-            self.skip(f"of {function}, which is not a GEMM")
+            self.skip(f"of {function}, which is not a GEMM{_meant(function)}")
             return None
         case = case_of(record, self.note)
         only, excepted = record.pop("gpu_arch", ""), record.pop("gpu_arch_exclude", "")
@@ -119,6 +123,12 @@ class RecordReader:
         ignored = sorted(self._ignored.difference(_UNMENTIONED))
         for text in (*["ignored keys: " + ", ".join(ignored)] * bool(ignored), *skipped, *self._notes):
             yield f"{self._file}: {text}"
+
+
+@lru_cache(maxsize=256)
+def _meant(function: str) -> str:
+    """Not for rocBLAS, where gemv and symm are as near to gemm as any slip."""
+    return did_you_mean(function, ["matmul"])
 
 
 @lru_cache(maxsize=256)
