@@ -6,7 +6,7 @@ So does anything secret in it: a job's command, environment and metadata are on 
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, field_serializer
 
 from farm.model.base import Frozen
 from farm.model.plan import Plan
@@ -19,6 +19,7 @@ from farm.submission import Inputs
 from farm.suite.tree import ArchFilter
 
 ORDER_FILE = "order.json"
+_INPUTS = TypeAdapter(Inputs)
 
 
 class PackedInputs(Frozen):
@@ -27,6 +28,11 @@ class PackedInputs(Frozen):
     flat: Inputs  # with every suite once, and none including another
     includes: tuple[tuple[tuple[int, ArchFilter], ...], ...]
     named: tuple[int, ...]
+
+    @field_serializer("flat")
+    def _without_defaults(self, flat: Inputs) -> Any:
+        """They would be most of a large suite's text, and each an object of its own on the head."""
+        return _INPUTS.dump_python(flat, mode="json", exclude_defaults=True)
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self:

@@ -4,6 +4,7 @@ import io
 import json
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -45,11 +46,13 @@ def test_inputs_come_through_whole_with_shared_includes_still_shared(write):
     write("shared.yaml", "cases: [{size: [3, 4, 5], alpha: 0.1, except_arch: navi}]")
     write("a.yaml", "include: [shared, {suite: fp8, arch: gfx942}]")
     write("b.yaml", "include: [shared]\ncases: [{name: größe, size: [1, 1, 1]}]")
-    request = Request(suites=("a.yaml", "b.yaml", "shared.yaml"), kernels=(f"{KERNELS}:right",))
+    write_run(Path("base"))
+    request = Request(suites=("a.yaml", "b.yaml", "shared.yaml"), kernels=(f"{KERNELS}:right",), baseline="base")
     sent = read_inputs(request, runs_here=False)
     came = PackedInputs.model_validate_json(PackedInputs.of(sent).model_dump_json()).unpacked()
     assert came.suites[0].includes[0][0] is came.suites[1].includes[0][0] is came.suites[2]
-    assert (came.kernels, came.known_bugs) == (sent.kernels, sent.known_bugs)
+    assert replace(came, suites=[]) == replace(sent, suites=[])
+    assert came.baseline is not None
     for arch in ("gfx942", "gfx1201"):
         assert plan_arch(came.suites, arch, came.kernels) == plan_arch(sent.suites, arch, sent.kernels)
 
