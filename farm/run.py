@@ -7,7 +7,7 @@ A first sitting and a resumed one differ only in where the plan comes from.
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -25,15 +25,16 @@ from farm.model.plan import Plan
 from farm.model.request import Request
 from farm.model.summary import Summary
 from farm.pool.choose import Where
-from farm.pool.protocol import Open, Pool, PoolEvent, Release, Retire, Run, Survey, Surveyed
+from farm.pool.protocol import Command, Open, Pool, PoolEvent, Release, Retire, Run, Survey, Surveyed
 from farm.report import html
 from farm.report.files import write_reports
 from farm.report.progress import Progress
-from farm.schedule.decisions import ArchDone, Assign, Decision, Dismiss
+from farm.schedule.decisions import ArchDone, Assign, Dismiss
 from farm.schedule.scheduler import Scheduler
 from farm.store.journal import JournalError, JournalWriter, read_journal
 
 _TICK_S = 0.5
+_MAX_EVENTS_AT_ONCE = 64
 # Even one case gets this many devices, where there are so many, so that a failure finds its witnesses.
 _MIN_DEVICES = 16
 
@@ -79,8 +80,7 @@ class Sitting:
         """Records `opening`, runs what `history` lacks, and writes the reports."""
         unrecorded: list[Stopped] = []
         try:
-            for event in opening:
-                journal.append(event)
+            journal.append(*opening)
             self._drive(plan, journal, watch, history)
             journal.sync()
         except JournalError as error:
@@ -104,42 +104,55 @@ class Sitting:
         with ExitStack() as stack:
             watchers: list[Watcher] = [stack.enter_context(closing(Progress(plan, self._console, history)))]
             watchers += [stack.enter_context(closing(start(plan, history))) for start in watch]
-            while not scheduler.is_done:
+            watchers[0].tick()
+            is_stopped = False
+            while not (scheduler.is_done or is_stopped):
+                # All that has arrived is handled together: one write to the journal, and only then one to the pool.
+                records, commands = self._decide(scheduler, plan.request)
+                journal.append(*records)
+                self._pool.send(*commands)
                 for watcher in watchers:
+                    for record in records:
+                        watcher.take(record)
                     watcher.tick()
-                try:
-                    event = self._events.get(timeout=_TICK_S)
-                except Empty:
-                    continue
+                is_stopped = bool(records) and isinstance(records[-1], Stopped)
+        if not is_stopped:
+            journal.append(Finished())
+
+    def _decide(self, scheduler: Scheduler, request: Request) -> tuple[list[Event], list[Command]]:
+        records: list[Event] = []
+        commands: list[Command] = []
+        with suppress(Empty):
+            while len(records) < _MAX_EVENTS_AT_ONCE and not scheduler.is_done:
+                event = self._events.get(block=not records, timeout=_TICK_S)
                 assert not isinstance(event, Surveyed)
                 event = event.model_copy(update={"at": datetime.now(UTC)})  # a node's clock may be off
                 for step in (event, *scheduler.handle(event)):
                     if isinstance(step, Assign | Dismiss | ArchDone):
-                        self._obey(step, plan.request)
+                        commands.append(_command_for(step, request))
                         continue
-                    journal.append(step)
-                    for watcher in watchers:
-                        watcher.take(step)
+                    records.append(step)
                     if isinstance(step, Stopped):
-                        return
-        journal.append(Finished())
+                        return records, []
+        return records, commands
 
-    def _obey(self, decision: Decision, request: Request) -> None:
-        match decision:
-            case Assign(slot, job):
-                task = Task(
-                    case=job.planned.case,
-                    round=job.round,
-                    is_replay=job.is_replay,
-                    in_new_process=job.in_new_process,
-                    is_retiming=job.is_retiming,
-                    hints=request.hints_for(job.planned.hints),
-                )
-                self._pool.send(Run(slot=slot, task=task, kernels=job.kernels))
-            case Dismiss(slot, reason):
-                self._pool.send(Retire(slot=slot, reason=reason))
-            case ArchDone(arch):
-                self._pool.send(Release(arch=arch))
+
+def _command_for(decision: Assign | Dismiss | ArchDone, request: Request) -> Command:
+    match decision:
+        case Assign(slot, job):
+            task = Task(
+                case=job.planned.case,
+                round=job.round,
+                is_replay=job.is_replay,
+                is_retiming=job.is_retiming,
+                in_new_process=job.in_new_process,
+                hints=request.hints_for(job.planned.hints),
+            )
+            return Run(slot=slot, task=task, kernels=job.kernels)
+        case Dismiss(slot, reason):
+            return Retire(slot=slot, reason=reason)
+        case ArchDone(arch):
+            return Release(arch=arch)
 
 
 @contextmanager

@@ -39,9 +39,10 @@ LATEST = "latest"
 OnSummary = Callable[[Summary], None]
 
 
-def _survey(request: Request, selectors: Sequence[str]) -> Survey:
+def _survey(request: Request, selectors: Sequence[str], kernels: Sequence[KernelSpec]) -> Survey:
     return Survey(
         selectors=tuple(selectors),
+        first_kernel=kernels[0].name,
         hosts=request.node,
         workers=request.workers,
         wait_for_nodes_s=request.wait_for_nodes,
@@ -108,7 +109,7 @@ class Submission:
     def run(self, on_summary: OnSummary = lambda summary: None, watch: Sequence[Watch] = ()) -> Summary:
         """`on_summary` is called before the pool is wound down, which can take seconds."""
         require_unused(self.folder)
-        with open_pool(self._where, _survey(self._request, self._selectors), self._console) as sitting:
+        with open_pool(self._where, _survey(self._request, self._selectors, self._kernels), self._console) as sitting:
             fleet = sitting.fleet
             plan = self._plan(choose_archs(self._selectors or list(self._where.stand_ins), fleet), fleet)
             plan = self._with_earlier_runs(plan)
@@ -192,6 +193,6 @@ def resume(
             on_summary(summary := report(plan, folder))
             return summary
         where = Where(request.address, request.simulate, archs, request.workers)
-        with open_pool(where, _survey(request, archs), console) as sitting:
+        with open_pool(where, _survey(request, archs, plan.kernels), console) as sitting:
             on_summary(summary := sitting.carry_out(plan, journal, watch, [Resumed()], history))
         return summary

@@ -5,6 +5,7 @@ outlive a crash (the deadline, the blame, the restart) is the supervisor's busin
 """
 
 import faulthandler
+import gc
 import os
 import sys
 from pathlib import Path
@@ -16,16 +17,23 @@ from farm.model.messages import Done, Hello, Loaded, Paused, Ready, Refused, Tas
 
 
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
+    gc.disable()  # it finds nothing while torch is imported, and takes a tenth of the time
     from farm.device.execute import Executor, failure_from
-    from farm.device.identify import WrongDevice, identify
+    from farm.device.identify import WrongDevice, identify, survey_gpus
     from farm.device.kernels import load_kernel
     from farm.device.paths import select_path
+
+    gc.freeze()  # or every full collection would walk all of torch
+    gc.enable()
 
     def reply(message: Frozen) -> None:
         replies.write(message.model_dump_json().encode() + b"\n")
         replies.flush()
 
-    hello = Hello.model_validate_json(requests.readline())
+    if (line := requests.readline()) == b"\n":  # before it is greeted, a child may be asked what GPUs there are
+        reply(survey_gpus())
+        line = requests.readline()
+    hello = Hello.model_validate_json(line)
     try:
         device = identify(hello.request)
     except WrongDevice as error:

@@ -1,4 +1,4 @@
-"""What this process really runs on. `python -m farm.device.identify` lists a machine's GPUs for a pool."""
+"""What this process really runs on. It also lists a machine's GPUs for a pool."""
 
 import platform
 import re
@@ -92,7 +92,3 @@ def _cpu_share(request: DeviceRequest) -> Device:
 
 def _text_of(path: str) -> str:
     return Path(path).read_text() if Path(path).exists() else ""
-
-
-if __name__ == "__main__":
-    print(survey_gpus().model_dump_json())

@@ -10,9 +10,11 @@ from queue import SimpleQueue
 from farm.model.archs import CPU
 from farm.model.events import ArchUnavailable, Attempted, DeviceLost, DeviceReady, DevicesSettled
 from farm.model.fleet import THIS_MACHINE, DeviceRequest, Fleet, GpuSurvey, Node, host_name
+from farm.pool.nursery import Nursery
+from farm.pool.process import LineProcess
 from farm.pool.protocol import Command, Emit, Open, Retire, Run, Survey, Surveyed
-from farm.pool.supervisor import DeviceUnusable, Supervisor
-from farm.pool.survey import device_mask, survey_gpus
+from farm.pool.supervisor import Supervisor, why_unusable
+from farm.pool.survey import ask_for_gpus, device_mask
 
 _CLOSE_TIMEOUT_S = 5.0
 
@@ -37,35 +39,53 @@ class LocalPool:
         self._emit = emit
         self._survey = Survey()
         self._gpus = GpuSurvey()
+        # The child that lists the GPUs goes on to serve the first device, which saves importing torch twice.
+        self._scouts_nursery: Nursery | None = None
         self._fleet = Fleet(where=THIS_MACHINE)
         self._spares: dict[str, list[_Spare]] = {}
         self._slots: list[_Slot] = []
         self._threads: list[threading.Thread] = []
         self._lock = threading.RLock()
 
-    def send(self, command: Command) -> None:
+    def send(self, *commands: Command) -> None:
         with self._lock:
-            if isinstance(command, Survey):
-                self._survey = command
-                threading.Thread(target=self._look_around, daemon=True).start()
-            elif isinstance(command, Open):
-                self._open(command)
-            elif isinstance(command, Run):
-                self._slots[command.slot].inbox.put(command)
-            elif isinstance(command, Retire):
-                self._give_up(self._slots[command.slot], command.reason)
-            else:
-                self._end([slot for slot in self._slots if slot.arch == command.arch])
+            for command in commands:
+                self._obey(command)
+
+    def _obey(self, command: Command) -> None:
+        if isinstance(command, Survey):
+            self._survey, scout = command, None
+            if command.selectors != (CPU,):
+                self._scouts_nursery = Nursery()
+                scout = self._scouts_nursery.start_early(command.first_kernel)
+            self._threads.append(threading.Thread(target=self._look_around, args=(scout,), daemon=True))
+            self._threads[-1].start()
+        elif isinstance(command, Open):
+            self._open(command)
+        elif isinstance(command, Run):
+            self._slots[command.slot].inbox.put(command)
+        elif isinstance(command, Retire):
+            self._give_up(self._slots[command.slot], command.reason)
+        else:
+            self._end([slot for slot in self._slots if slot.arch == command.arch])
 
     def close(self) -> None:
         with self._lock:
             self._end(self._slots)
+            if self._scouts_nursery:
+                self._scouts_nursery.abort()
         for thread in self._threads:
             thread.join(_CLOSE_TIMEOUT_S)
+        self._dismiss_scout()
 
-    def _look_around(self) -> None:
-        if self._survey.selectors != (CPU,):
-            self._gpus = survey_gpus()
+    def _dismiss_scout(self) -> None:
+        if self._scouts_nursery:
+            self._scouts_nursery.close()
+            self._scouts_nursery = None
+
+    def _look_around(self, scout: LineProcess | None) -> None:
+        if scout:
+            self._gpus = ask_for_gpus(scout)
         counts = {**Counter(self._gpus.archs), CPU: usable_cores()}
         nodes = (Node(host=host_name(), arch=arch, devices=count, found_by="probe") for arch, count in counts.items())
         problems = (self._gpus.problem,) if self._gpus.problem else ()
@@ -74,6 +94,8 @@ class LocalPool:
 
     def _open(self, command: Open) -> None:
         self._command = command
+        if len(self._gpus.archs) > 1 or self._gpus.problem:  # a child must see only its own GPU
+            self._dismiss_scout()
         for arch, wanted in command.devices_by_arch.items():
             self._spares[arch] = list(self._devices(arch)) if arch in self._fleet.archs else []
             if not self._spares[arch]:
@@ -92,7 +114,8 @@ class LocalPool:
 
     def _start_spare(self, arch: str) -> None:
         request, mask = self._spares[arch].pop(0)
-        self._slots.append(_Slot(arch, Supervisor(request, self._command.kernels, self._command.settings, mask)))
+        nursery, self._scouts_nursery = self._scouts_nursery or Nursery(mask), None
+        self._slots.append(_Slot(arch, Supervisor(request, self._command.kernels, self._command.settings, nursery)))
         self._threads.append(threading.Thread(target=self._serve, args=(len(self._slots) - 1,), daemon=True))
         self._threads[-1].start()
 
@@ -104,13 +127,13 @@ class LocalPool:
                 slot.is_ready, where = True, device.id
                 self._emit(DeviceReady(slot=number, device=device))
                 self._tell_if_settled(slot.arch)
-            while run := slot.inbox.get():
+            while (run := slot.inbox.get()) and not slot.is_over:
                 attempts = slot.supervisor.run(run.task, run.kernels)
                 with self._lock:
                     if not slot.is_over:  # or else it was we who killed its child
                         self._emit(Attempted(slot=number, attempts=attempts))
         except Exception as error:  # of any kind: a thread that died in silence would hang the run
-            reason = str(error) if isinstance(error, DeviceUnusable) else f"{type(error).__name__}: {error}"
+            reason = why_unusable(error)
             with self._lock:
                 if not slot.is_over:
                     self._emit(DeviceLost(slot=number, arch=slot.arch, where=where, reason=reason))

@@ -10,6 +10,7 @@ from farm.model.base import Frozen
 from farm.model.events import Event
 from farm.model.fleet import Fleet
 from farm.model.messages import Task
+from farm.model.paths import TORCH
 from farm.model.settings import KernelSpec, Settings
 
 
@@ -19,6 +20,7 @@ class Survey(Frozen):
     command: Literal["survey"] = "survey"
     selectors: tuple[str, ...] = ()
     workers: int | None = None  # per arch; all that there are by default
+    first_kernel: str = TORCH  # whose child may do the survey, and stay
     hosts: tuple[str, ...] = ()  # only these nodes
     wait_for_nodes_s: float = 0.0
     node_timeout_s: float = defaults.NODE_TIMEOUT_S
@@ -34,7 +36,7 @@ class Open(Frozen):
 
 
 class Run(Frozen):
-    """Answered by `Attempted` or `DeviceLost`."""
+    """Answered by `Attempted` or `DeviceLost`. A device does what it is sent in order, and may be sent several."""
 
     command: Literal["run"] = "run"
     slot: int
@@ -70,7 +72,7 @@ Emit = Callable[[PoolEvent], None]
 
 
 class Pool(Protocol):
-    def send(self, command: Command) -> None: ...
+    def send(self, *commands: Command) -> None: ...
 
     def close(self) -> None:
         """Leaves no process behind."""

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from typing import Any
@@ -21,13 +21,13 @@ from farm.model.events import ArchUnavailable, DeviceLost, DeviceReady, DevicesS
 from farm.model.fleet import Fleet
 from farm.model.version import VERSION
 from farm.pool.placement import Placement, placements
-from farm.pool.protocol import Emit, Open, Release, Retire, Run, Survey
+from farm.pool.protocol import Emit, Open, Release, Retire, Survey
 from farm.pool.ray_demand import Demand, spawn
 from farm.pool.ray_nodes import cause_of
 
 _MAX_FAILED_STARTS_PER_DEVICE = 3
 _PATIENCE_S = 60.0
-_PINGS_PER_TIMEOUT = 5
+_PULSES_PER_TIMEOUT = 5
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
 
@@ -38,8 +38,10 @@ class _Slot:
     where: str = ""  # the device's id, once it is ready
     # A refused device's actor stays, or Ray would hand out the same GPU again.
     refused: bool = False
-    heard_at: float = 0.0
-    pinged_at: float | None = None  # while a ping is unanswered
+    asked_at: float = 0.0  # for its results; one such call is always on its way
+    # Cases gather here while a bundle of them is on its way, which also keeps them in order.
+    outbox: list[bytes] = field(default_factory=list)
+    is_giving: bool = False
 
 
 class Actors:
@@ -49,9 +51,13 @@ class Actors:
         command: Open,
         demand: Demand,
         emit: Emit,
+        relay: Callable[[list[bytes]], None],
         later: Callable[[Callable[[], None]], None],
     ) -> None:
-        """`later` queues a call for the driver's own thread, since Ray reports on another."""
+        """`relay` takes results as they came, unread. `later` queues a call for the driver's own thread, since Ray
+        reports on another.
+        """
+        self._relay = relay
         self._survey, self._demand, self._emit, self._later = survey, demand, emit, later
         self._open_json = command.model_dump_json()
         self._wanted = dict(command.devices_by_arch)
@@ -80,17 +86,20 @@ class Actors:
                 del self._impatient_at[arch]
                 self._emit(Notice(message=f"{arch}: waited over a minute for a device; others may be using them"))
 
-    def obey(self, command: Run | Retire | Release) -> None:
+    def obey(self, command: Retire | Release) -> None:
         if isinstance(command, Release):
             self.release(command.arch)
-        elif (slot := self._slots.get(command.slot)) is None:
-            pass  # lost meanwhile, and the submitter is about to hear so
-        elif isinstance(command, Run):
-            self._watch(command.slot, slot.actor.run.remote(command.model_dump_json()))
-        else:
+        elif slot := self._slots.get(command.slot):
             slot.refused = True
             self._last_loss[slot.placement.request.arch] = command.reason
             slot.actor.abort.remote()
+
+    def give(self, number: int, runs: list[bytes]) -> None:
+        if slot := self._slots.get(number):  # or else it was lost meanwhile, and the submitter is about to hear so
+            slot.outbox += runs
+            if slot.outbox and not slot.is_giving:
+                self._watch(number, slot.actor.give.remote(slot.outbox), self._on_given)
+                slot.outbox, slot.is_giving = [], True
 
     def release(self, arch: str) -> None:
         self._wanted.pop(arch, None)
@@ -113,12 +122,7 @@ class Actors:
         """Ray takes a minute to give up on a frozen node, and never gives up on a frozen worker."""
         now, timeout_s = time.monotonic(), self._survey.node_timeout_s
         for number, slot in list(self._slots.items()):
-            if not slot.where or slot.refused:
-                continue
-            if slot.pinged_at is None and now - slot.heard_at > timeout_s / _PINGS_PER_TIMEOUT:
-                slot.pinged_at = now
-                self._watch(number, slot.actor.ping.remote())
-            elif slot.pinged_at is not None and now - slot.pinged_at > timeout_s:
+            if slot.where and not slot.refused and now - slot.asked_at > timeout_s * (1 + 1 / _PULSES_PER_TIMEOUT):
                 self._lose(number, f"its node did not answer for {timeout_s:g} s")
 
     def _lose(self, number: int, reason: str) -> None:
@@ -146,19 +150,38 @@ class Actors:
             number, actor = next(self._numbers), spawn(placement)
             self._slots[number] = _Slot(placement, actor)
             request_json = placement.request.model_dump_json()
-            self._watch(number, actor.start.remote(number, request_json, self._open_json, VERSION))
+            self._watch(number, actor.start.remote(number, request_json, self._open_json, VERSION), self._on_started)
 
-    def _watch(self, number: int, reference: Any) -> None:
-        reference.future().add_done_callback(lambda reply: self._later(partial(self._on_reply, number, reply)))
+    def _watch(self, number: int, reference: Any, then: Callable[[int, _Slot, Any], None]) -> None:
+        def on_reply(reply: "Future[Any]") -> None:
+            if (slot := self._slots.get(number)) is None or slot.refused:
+                return
+            if error := reply.exception():
+                self._lose(number, cause_of(error))
+            else:
+                then(number, slot, reply.result())
 
-    def _on_reply(self, number: int, reply: "Future[str]") -> None:
-        if (slot := self._slots.get(number)) is None or slot.refused:
-            return
-        slot.heard_at, slot.pinged_at = time.monotonic(), None
-        if error := reply.exception():
-            self._lose(number, cause_of(error))
-        elif reply.result():
-            self._report(slot, _EVENT.validate_json(reply.result()))
+        reference.future().add_done_callback(lambda reply: self._later(partial(on_reply, reply)))
+
+    def _on_started(self, number: int, slot: _Slot, event_json: str) -> None:
+        self._report(slot, _EVENT.validate_json(event_json))
+        self._collect(number, slot)
+
+    def _on_given(self, number: int, slot: _Slot, _: None) -> None:
+        slot.is_giving = False
+        self.give(number, [])
+
+    def _on_collected(self, number: int, slot: _Slot, reply: tuple[list[bytes], str | None]) -> None:
+        results, loss_json = reply
+        self._relay(results)
+        if loss_json:
+            self._report(slot, _EVENT.validate_json(loss_json))
+        self._collect(number, slot)
+
+    def _collect(self, number: int, slot: _Slot) -> None:
+        if not slot.refused:
+            slot.asked_at, patience_s = time.monotonic(), self._survey.node_timeout_s / _PULSES_PER_TIMEOUT
+            self._watch(number, slot.actor.collect.remote(patience_s), self._on_collected)
 
     def _report(self, slot: _Slot, event: Event) -> None:
         arch = slot.placement.request.arch

@@ -13,7 +13,7 @@ from farm.pool.ray_actor import SupervisorActor
 
 
 def spawn(placement: Placement) -> Any:
-    options = {"num_gpus": placement.gpus, "num_cpus": placement.cpus, "max_restarts": 0, "max_concurrency": 2}
+    options = {"num_gpus": placement.gpus, "num_cpus": placement.cpus, "max_restarts": 0, "max_concurrency": 3}
     return ray.remote(SupervisorActor).options(**options, label_selector=dict(placement.label_selector)).remote()
 
 

@@ -22,7 +22,7 @@ from pydantic import TypeAdapter
 from farm.model.archs import is_arch
 from farm.model.events import Notice
 from farm.model.fleet import Fleet
-from farm.pool.protocol import Command, Open, PoolEvent, Survey, Surveyed
+from farm.pool.protocol import Command, Open, PoolEvent, Run, Survey, Surveyed
 from farm.pool.ray_actors import Actors
 from farm.pool.ray_demand import Demand
 from farm.pool.ray_nodes import NodeWatcher
@@ -48,7 +48,9 @@ class Driver:
     def listen(self, requests: BinaryIO) -> None:
         """Runs in a thread of its own. The submitter's end, even by SIGKILL, closes the pipe."""
         for line in requests:
-            self._calls.put(partial(self._obey, _COMMAND.validate_json(line)))
+            slot, *runs = line.rstrip().split(b"\t")
+            call = partial(self._give, int(slot), runs) if runs else partial(self._obey, _COMMAND.validate_json(line))
+            self._calls.put(call)
         if self._target.address:  # a simulated cluster is all ours, and quicker killed than asked to stop
             self._calls.put(None)
             time.sleep(_ORPHAN_GRACE_S)  # the main thread releases the actors, unless Ray has it stuck
@@ -56,7 +58,7 @@ class Driver:
 
     def serve(self) -> None:
         _connect(self._target)
-        self._say(b"")
+        self._say([b""])
         next_look = 0.0
         while True:
             try:
@@ -77,9 +79,13 @@ class Driver:
             self._survey, self._demand = command, Demand(command)
             self._emit(Surveyed(fleet=self._await_fleet()))
         elif isinstance(command, Open):
-            self._actors = Actors(self._survey, command, self._demand, self._emit, self._calls.put)
-        elif self._actors:
+            self._actors = Actors(self._survey, command, self._demand, self._emit, self._say, self._calls.put)
+        elif self._actors and not isinstance(command, Run):
             self._actors.obey(command)
+
+    def _give(self, slot: int, runs: list[bytes]) -> None:
+        if self._actors:
+            self._actors.give(slot, runs)
 
     def _look(self) -> Fleet:
         return self._watcher.look().only(self._survey.hosts)
@@ -102,10 +108,10 @@ class Driver:
             time.sleep(_LOOK_INTERVAL_S / 5)
 
     def _emit(self, event: PoolEvent) -> None:
-        self._say(event.model_dump_json().encode())
+        self._say([event.model_dump_json().encode()])
 
-    def _say(self, line: bytes) -> None:
-        self._replies.write(line + b"\n")
+    def _say(self, lines: list[bytes]) -> None:
+        self._replies.write(b"".join(line + b"\n" for line in lines))
         self._replies.flush()
 
 

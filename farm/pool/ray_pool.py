@@ -9,6 +9,7 @@ import math
 import os
 import threading
 import time
+from itertools import groupby
 
 import psutil
 from pydantic import TypeAdapter
@@ -17,7 +18,7 @@ from farm.model.events import Stopped
 from farm.model.fleet import Fleet
 from farm.model.text import one_line
 from farm.pool.process import Ended, LineProcess
-from farm.pool.protocol import Command, Emit, PoolEvent, Surveyed
+from farm.pool.protocol import Command, Emit, PoolEvent, Run, Surveyed
 from farm.pool.ray_target import RayTarget, StandInHome
 
 CONNECT_TIMEOUT_S = 45.0
@@ -39,8 +40,14 @@ class RayPool:
         self._relay = threading.Thread(target=self._relay_events, daemon=True)
         self._relay.start()
 
-    def send(self, command: Command) -> None:
-        self._driver.send(command.model_dump_json())
+    def send(self, *commands: Command) -> None:
+        """A slot's neighbouring `Run`s go as one line: its number, then each, between tabs. The driver reads none."""
+        lines = []
+        for slot, group in groupby(commands, lambda command: command.slot if isinstance(command, Run) else None):
+            texts = [command.model_dump_json(exclude_none=slot is not None) for command in group]
+            lines += texts if slot is None else ["\t".join([str(slot), *texts])]
+        if lines:
+            self._driver.send("\n".join(lines))
 
     def close(self) -> None:
         self._closing = True

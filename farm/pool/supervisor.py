@@ -4,35 +4,32 @@ It owns the deadline, tells how a child died, and starts another, so that a cras
 exactly one case. The local pool runs it in a thread, and the Ray pool in an actor.
 """
 
-import contextlib
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
 from farm.model.attempt import Attempt, Outcome, Verdict
 from farm.model.fleet import Device, DeviceRequest
 from farm.model.messages import Done, Hello, Loaded, Paused, Ready, Refused, Reply, Task
-from farm.model.paths import path_environment
 from farm.model.problem import Problem
 from farm.model.settings import KernelSpec, Settings
 from farm.model.text import one_line
-from farm.pool import reaper
+from farm.pool.nursery import Nursery
 from farm.pool.process import Ended, LineProcess
 
 START_UP_TIMEOUT_S = 300.0
 _START_UP_TRIES = 3
-_REAPER_TIMEOUT_S = 3.0
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
 
 
 class DeviceUnusable(Exception):
     """No child can start on this device. That is not the fault of any case."""
+
+
+def why_unusable(error: Exception) -> str:
+    return str(error) if isinstance(error, DeviceUnusable) else f"{type(error).__name__}: {error}"
 
 
 class Supervisor:
@@ -41,29 +38,12 @@ class Supervisor:
         request: DeviceRequest,
         kernels: Sequence[KernelSpec],
         settings: Settings,
-        device_mask: Mapping[str, str] | None = None,
-        *,
-        under_ray: bool = False,
+        nursery: Nursery,
     ) -> None:
         self._request = request
         self._kernels = {kernel.name: kernel for kernel in kernels}
         self._settings = settings
-        # NumPy's idle threads would spin against the kernel's while it is timed.
-        # Huge pages make large buffers several times quicker to fault in.
-        self._environment = {
-            "THP_MEM_ALLOC_ENABLE": "1",
-            **os.environ,
-            "OPENBLAS_NUM_THREADS": "1",
-            "PYTHONUNBUFFERED": "1",
-        }
-        self._environment |= device_mask or {}
-        self._scratch_folder = tempfile.mkdtemp(prefix="farm-kernels-")
-        self._environment[reaper.MARK_VARIABLE] = self._scratch_folder
-        # Ray kills a worker's own children along with it, so there the reaper must not be one.
-        command = [sys.executable, "-I", "-S", reaper.__file__, self._scratch_folder, *["detach"] * under_ray]
-        self._reaper = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
-        )
+        self._nursery = nursery
         self._children: dict[str, LineProcess] = {}
         self._load_failures: dict[str, Outcome] = {}
         self._device: Device | None = None
@@ -106,9 +86,7 @@ class Supervisor:
     def close(self) -> None:
         while self._children:
             self._children.popitem()[1].close()
-        if self._reaper.stdin and not self._reaper.stdin.closed:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._reaper.communicate(timeout=_REAPER_TIMEOUT_S)
+        self._nursery.close()
 
     def _in_turns(self, task: Task, kernels: Sequence[str]) -> dict[str, tuple[Outcome, float]]:
         """Kernels that are timed take turns, so that a change of clock or load falls on all of them alike."""
@@ -165,7 +143,7 @@ class Supervisor:
         absent = [name for name in kernels if name not in self._children and name not in self._load_failures]
         for tries_left in reversed(range(_START_UP_TRIES)):
             for name in absent:
-                self._children[name] = LineProcess("farm.device.child", self._environment | path_environment(name))
+                self._children[name] = self._nursery.start(name)
             if self._aborted:
                 raise DeviceUnusable("the run is over")
             absent = [name for name in absent if not self._greet(name, may_retry=tries_left > 0)]
@@ -178,7 +156,7 @@ class Supervisor:
             kernel=self._kernels[kernel],
             settings=self._settings,
             shares_device=len(self._kernels) > 1,
-            scratch_folder=self._scratch_folder,
+            scratch_folder=self._nursery.scratch_folder,
         )
         child.send(hello.model_dump_json())
         reply = self._await(kernel, START_UP_TIMEOUT_S, " as it started")

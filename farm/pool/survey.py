@@ -1,13 +1,15 @@
 """Finds a machine's GPUs, and notices those that are there but that torch cannot see."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 
 from farm.model.fleet import GpuSurvey
+from farm.model.paths import TORCH
 from farm.model.text import one_line
+from farm.pool.nursery import Nursery
+from farm.pool.process import Ended, LineProcess
 
 _TIMEOUT_S = 120
 _MASKS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
@@ -25,18 +27,20 @@ def attached_gpu_vendor(root: Path = Path("/")) -> str | None:
 
 
 def survey_gpus() -> GpuSurvey:
-    """Asks torch, in a process of its own."""
-    command = [sys.executable, "-P", "-m", "farm.device.identify"]
+    with closing(Nursery()) as nursery:
+        return ask_for_gpus(nursery.start_early(TORCH))
+
+
+def ask_for_gpus(child: LineProcess) -> GpuSurvey:
+    """Asks torch, in a child that has not been greeted yet and still can be."""
+    child.send("")
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_S)
-    except subprocess.TimeoutExpired:
+        survey = GpuSurvey.model_validate_json(child.receive(_TIMEOUT_S))
+    except TimeoutError:
         return GpuSurvey(problem=f"torch did not list the GPUs within {_TIMEOUT_S} s; is the driver hung?")
-    # Libraries print to the same stream.
-    answers = [line for line in done.stdout.splitlines() if line.startswith('{"archs"')]
-    if not answers:
-        cause = done.stderr.strip().rpartition("\n")[2] or f"exit code {done.returncode}"
-        return GpuSurvey(problem=one_line(f"torch could not list the GPUs: {cause}"))
-    return with_unseen_gpus(GpuSurvey.model_validate_json(answers[0]), attached_gpu_vendor(), os.environ)
+    except Ended as ended:
+        return GpuSurvey(problem=one_line(f"torch could not list the GPUs: {child.last_words or f'it {ended}'}"))
+    return with_unseen_gpus(survey, attached_gpu_vendor(), os.environ)
 
 
 def with_unseen_gpus(survey: GpuSurvey, vendor: str | None, environment: Mapping[str, str]) -> GpuSurvey:

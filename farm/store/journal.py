@@ -1,13 +1,12 @@
 """The journal: a run's record, as append-only JSON Lines. The plan comes first, then events as they happen.
 
-Every report is a replay of it. Each line reaches the operating system before the run goes on, so a killed
-submitter loses at most the line that it was writing, and a reader ignores that one.
+Every report is a replay of it. Each event reaches the operating system before the run acts on it, so a killed
+submitter loses at most the lines that it was writing, and a reader ignores a half-written one.
 """
 
 import fcntl
 import os
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -59,11 +58,12 @@ class JournalWriter:
         os.ftruncate(journal._fd, sum(map(len, _whole_lines(journal._path))))
         return journal
 
-    def append(self, record: Frozen) -> None:
-        line = memoryview(record.model_dump_json(exclude_none=not isinstance(record, Plan)).encode() + b"\n")
+    def append(self, *records: Frozen) -> None:
+        texts = (f"{record.model_dump_json(exclude_none=not isinstance(record, Plan))}\n" for record in records)
+        lines = memoryview("".join(texts).encode())
         try:
-            while line:
-                line = line[os.write(self._fd, line) :]
+            while lines:
+                lines = lines[os.write(self._fd, lines) :]
         except OSError as error:
             raise JournalError(f"cannot write {self._path}: {error.strerror}") from error
 
@@ -96,15 +96,6 @@ def read_journal(folder: Path) -> tuple[Plan, Iterator[Event]]:
                 raise InputError(f"{path}:{number}: damaged, or written by a newer farm") from error
 
     return plan, events()
-
-
-def read_identity(folder: Path) -> tuple[str, datetime] | None:
-    """A run's id and start, without reading its plan."""
-    try:
-        head = _head(folder / JOURNAL)
-        return head["run_id"], datetime.fromisoformat(head["started_at"])
-    except (InputError, KeyError, TypeError, ValueError):
-        return None
 
 
 def _head(path: Path) -> dict[str, Any]:

@@ -1,3 +1,5 @@
+import os
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -7,6 +9,7 @@ from farm.model.case import Case
 from farm.model.fleet import DeviceRequest
 from farm.model.messages import Task
 from farm.model.settings import Settings
+from farm.pool.nursery import Nursery
 from farm.pool.supervisor import DeviceUnusable, Supervisor
 from farm.suite.kernels import find_kernels
 from tests.support.commands import fake_gpus
@@ -14,7 +17,7 @@ from tests.support.commands import fake_gpus
 
 def test_a_worker_refuses_a_gpu_that_is_not_its_label():
     torch_path = find_kernels([], runs_here=True)
-    supervisor = Supervisor(DeviceRequest(arch="gfx942"), torch_path, Settings(), fake_gpus("gfx90a"))
+    supervisor = Supervisor(DeviceRequest(arch="gfx942"), torch_path, Settings(), Nursery(fake_gpus("gfx90a")))
     with closing(supervisor), pytest.raises(DeviceUnusable, match="the GPU is gfx90a, not gfx942"):
         supervisor.start()
 
@@ -25,7 +28,10 @@ def test_a_child_killed_as_it_starts_gets_another_try(write):
         "import os\nif not os.path.exists('once'):\n    os.mkdir('once')\n    os.kill(os.getpid(), 9)",
     )
     supervisor = Supervisor(
-        DeviceRequest(arch="cpu"), find_kernels([], runs_here=True), Settings(), {"PYTHONPATH": "site"}
+        DeviceRequest(arch="cpu"),
+        find_kernels([], runs_here=True),
+        Settings(),
+        Nursery({"PYTHONPATH": os.pathsep.join(["site", *sys.path])}),
     )
     with closing(supervisor):
         assert supervisor.start().arch == "cpu"
@@ -34,7 +40,7 @@ def test_a_child_killed_as_it_starts_gets_another_try(write):
 
 def test_a_kernel_that_cannot_be_imported_fails_each_case_with_the_cause(write):
     kernels = find_kernels([write("k.py", "import no_such_package\ndef run(gemm): ...") + ":run"], runs_here=True)
-    with closing(Supervisor(DeviceRequest(arch="cpu"), kernels, Settings())) as supervisor:
+    with closing(Supervisor(DeviceRequest(arch="cpu"), kernels, Settings(), Nursery())) as supervisor:
         supervisor.start()
         outcomes = [supervisor.run(Task(case=Case(m=m, n=1, k=1)), ["k:run"])[0].outcome for m in (1, 2)]
         write("no_such_package.py", "")
