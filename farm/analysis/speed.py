@@ -22,6 +22,7 @@ _MAD_TO_SD = 1.4826
 _MIN_CASES_TO_LEARN_FROM = 8
 # Yardsticks that differ by less than this were taken on an equally busy machine.
 _SAME_LOAD = 0.15
+_NOISE_PER_LOAD = 0.05  # a busy machine is also a less steady one
 # Now and then a whole attempt is slow for no reason that shows. Measured once, its variance counts so often.
 _UNCONFIRMED = 2.25
 
@@ -75,7 +76,9 @@ def judge(
     pairs: Sequence[Pair], *, threshold_percent: float, cases: int, on_cpu: bool, use_yardsticks: bool = True
 ) -> list[Judgement]:
     """`pairs` are of one arch and kernel. `cases` is how many the whole comparison has."""
-    noise, shifts = _CPU if on_cpu else _GPU, [_shift(pair, use_yardsticks) for pair in pairs]
+    yardsticks_s = [measure.yardstick_s or 0 for pair in pairs for measure in (*pair.base, *pair.new)]
+    quiet_s = min(yardsticks_s, default=0) if use_yardsticks else 0
+    noise, shifts = _CPU if on_cpu else _GPU, [_shift(pair, quiet_s) for pair in pairs]
     overall = _sensitivity(shifts) or _ANY_SENSITIVITY
     by_dtype = {
         dtype: _sensitivity([shift for shift in shifts if shift.dtype == dtype]) or overall
@@ -104,18 +107,23 @@ def judge(
     return judgements
 
 
-def _shift(pair: Pair, use_yardsticks: bool) -> _Shift:
-    """Of several measurements, those taken under the load most like the other side's count, by their median."""
+def _shift(pair: Pair, quiet_s: float) -> _Shift:
+    """Of several measurements, those taken under the load most like the other side's count, by their median.
+
+    `quiet_s` is the quickest that the yardstick has been, or 0 if there is none to go by.
+    """
     base, new, _ = pair
-    has_yardsticks = use_yardsticks and all(measure.yardstick_s for measure in (*base, *new))
 
     def load(measure: Measure) -> float:
-        return math.log(measure.yardstick_s or 1) if has_yardsticks else 0
+        return math.log(measure.yardstick_s / quiet_s) if measure.yardstick_s and quiet_s else 0
 
     def typical(measures: Sequence[Measure], like: Measure) -> tuple[Measure, int]:
         alike = [measure for measure in measures if abs(load(measure) - load(like)) < _SAME_LOAD]
         paces = [math.log(measure.time_s) - load(measure) for measure in alike]
         return alike[paces.index(median_low(paces))], len(alike)
+
+    def variance(measure: Measure) -> float:
+        return measure.error**2 + (_NOISE_PER_LOAD * load(measure)) ** 2
 
     nearest = min(((a, b) for a in base for b in new), key=lambda both: abs(load(both[0]) - load(both[1])))
     (before, befores), (after, afters) = typical(base, nearest[0]), typical(new, nearest[1])
@@ -123,7 +131,7 @@ def _shift(pair: Pair, use_yardsticks: bool) -> _Shift:
         dtype=pair.dtype,
         raw=math.log(after.time_s / before.time_s),
         load=load(after) - load(before),
-        own_variance=before.error**2 / befores + after.error**2 / afters,
+        own_variance=variance(before) / befores + variance(after) / afters,
         attempts_factor=_of_a_median(befores) + (_of_a_median(afters) if len(new) > 1 else _UNCONFIRMED),
     )
 

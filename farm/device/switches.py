@@ -13,6 +13,7 @@ _ENVIRONMENT_PREFIXES = (
     *("TORCH_BLAS_", "TORCH_ALLOW_TF32", "NVIDIA_TF32", "DISABLE_ADDMM_", "PYTORCH_TUNABLEOP_"),
     *("HIPBLASLT_", "ROCBLAS_", "TENSILE_", "CUBLAS", "HSA_", "ONEDNN_", "DNNL_", "MKL_"),
 )
+_HAS_NEWER_INTERFACE = torch.__version__ >= "2.9"
 _REDUCED_PRECISION = (
     "allow_fp16_reduced_precision_reduction",
     "allow_bf16_reduced_precision_reduction",
@@ -31,7 +32,7 @@ def switched_for(case: Case) -> Iterator[None]:
     """For a process that is not ours, which may have set its precision by either of PyTorch's two interfaces."""
     matmuls = (torch.backends.cuda.matmul, getattr(torch.backends.mkldnn, "matmul", None))
     saved: list[tuple[object, str]] = [(matmuls[0], name) for name in _REDUCED_PRECISION]
-    saved += [(matmul, "fp32_precision") for matmul in matmuls if torch.__version__ >= "2.9"]
+    saved += [(matmul, "fp32_precision") for matmul in matmuls if _HAS_NEWER_INTERFACE]
     values, overall = [getattr(owner, name) for owner, name in saved], "highest"
     with suppress(RuntimeError):  # it raises once the newer interface has been used
         overall = torch.get_float32_matmul_precision()
@@ -46,7 +47,7 @@ def switched_for(case: Case) -> Iterator[None]:
 
 
 def switches_for(case: Case) -> dict[str, bool]:
-    if torch.__version__ < "2.9":
+    if not _HAS_NEWER_INTERFACE:
         os.environ["HIPBLASLT_ALLOW_TF32"] = "1"  # without it, those ROCm builds ignore allow_tf32
     reduced = {name: case.accumulate == "reduced" and name.endswith("reduction") for name in _REDUCED_PRECISION}
     # The older interface sets the newer too. The reverse would make a kernel that reads allow_tf32 raise.

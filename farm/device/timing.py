@@ -8,13 +8,13 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from statistics import median, quantiles
+from statistics import median
 
 from farm.device.clock import Clock
 from farm.device.rotation import Rotation
 from farm.device.views import gemm_of
 from farm.device.yardstick import Yardstick
-from farm.model.attempt import StopReason, Timing
+from farm.model.attempt import StopReason, Timing, spread_of
 from farm.model.gemm import Gemm, Kernel
 from farm.model.hints import NO_HINTS, Hints
 from farm.model.settings import TimingSettings
@@ -130,10 +130,6 @@ class Timer:
         return device_s, [end - start for start, end in pairwise(host_marks)]
 
     def _timing(self, per_block: int, rotation: Rotation, stopped_by: StopReason) -> Timing:
-        median_s, spread = self._medians_s[-1], None
-        if len(self._samples_s) > 1:
-            lower, _, upper = quantiles(self._samples_s, method="inclusive")
-            spread = (upper - lower) / median_s
         # The least, since a host that has filled the device's queue is made to wait.
         host_s = min(self._host_s, default=None)
         return Timing(
@@ -142,8 +138,8 @@ class Timer:
             rotating_bytes=rotation.size_bytes,
             rotating_mib=self._hints.rotating_mib,
             stopped_by=stopped_by,
-            spread=spread,
+            spread=spread_of(self._samples_s),
             host_s=host_s,
             launch_bound=host_s is not None and host_s >= _LAUNCH_BOUND_SHARE * min(self._samples_s),
-            yardstick_s=self._yardstick.time_s(median_s),
+            yardstick_s=self._yardstick.time_s(self._medians_s[-1]),
         )

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -48,7 +47,7 @@ def onednn_kernel_names(names: list[str]) -> Iterator[None]:
     if not torch.backends.mkldnn.is_available():
         yield
         return
-    with tempfile.TemporaryFile() as log:
+    with os.fdopen(os.memfd_create("onednn"), "rb") as log:
         stdout = os.dup(1)
         os.dup2(log.fileno(), 1)
         try:

@@ -14,7 +14,7 @@ def gemm_of(operands: Operands) -> Gemm:
     case = operands.problem.case
 
     def view(buffer: Buffer, trans: str) -> Tensor:
-        matrices = buffer.matrices if case.batch > 1 else buffer.matrices[0]
+        matrices = buffer.matrices[:] if case.batch > 1 else buffer.matrices[0]  # a kernel may reshape its own view
         return matrices if trans == "N" else matrices.mT
 
     def scale(buffer: Buffer | None, row_shape: tuple[int, int]) -> Tensor | None:

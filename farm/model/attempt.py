@@ -1,7 +1,8 @@
 """An attempt: one execution of a case by a kernel on a device."""
 
+from collections.abc import Sequence
 from enum import StrEnum
-from statistics import median
+from statistics import median, quantiles
 from typing import Literal
 
 from farm.model.base import Frozen
@@ -55,6 +56,14 @@ class Timing(Frozen):
     @property
     def median_s(self) -> float:
         return median(self.samples_s)
+
+
+def spread_of(samples_s: Sequence[float]) -> float | None:
+    """The interquartile range over the median, where there are enough samples to show one."""
+    if len(samples_s) < 4:
+        return None
+    lower, middle, upper = quantiles(samples_s, method="inclusive")
+    return (upper - lower) / middle if middle else None
 
 
 class Trace(Frozen):

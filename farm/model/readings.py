@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 
-from farm.model.attempt import Timing, Verdict
+from farm.model.attempt import Timing, Verdict, spread_of
 from farm.model.base import Frozen
 from farm.model.comparison import Likeness
 from farm.model.fleet import Device
@@ -12,7 +12,8 @@ Key = tuple[str, str, str]  # arch, kernel, case id
 
 # The standard error of a median is about this many interquartile ranges over the root of the count.
 _ERROR_PER_SPREAD = 0.93
-_SPREAD_OF_FEW = 0.1  # assumed where there are too few samples to show one
+_SPREAD_OF_FEW = 0.03  # assumed where there are too few samples to show one, which are then long ones
+_SPREAD_UNDER_LOAD = 0.1  # on a CPU, any more is load, which the yardstick accounts for
 
 
 class Measure(Frozen):
@@ -25,14 +26,14 @@ class Measure(Frozen):
 
     @classmethod
     def of(cls, timing: Timing, device: str) -> "Measure":
-        count = len(timing.samples_s)
-        spread = _SPREAD_OF_FEW if timing.spread is None else timing.spread
-        if timing.yardstick_s:  # which accounts for the slow samples
-            spread = min(spread, _SPREAD_OF_FEW)
+        if (spread := spread_of(timing.samples_s)) is None:
+            spread = _SPREAD_OF_FEW
+        elif timing.yardstick_s:
+            spread = min(spread, _SPREAD_UNDER_LOAD)
         return cls(
             device=device,
             time_s=max(timing.median_s, 1e-12),
-            error=_ERROR_PER_SPREAD * (max(spread, _SPREAD_OF_FEW / 2) if count < 4 else spread) / math.sqrt(count),
+            error=_ERROR_PER_SPREAD * spread / math.sqrt(len(timing.samples_s)),
             yardstick_s=timing.yardstick_s,
         )
 

@@ -1,10 +1,8 @@
 """A case as a `hipblaslt-bench` command."""
 
-from farm.model.dtypes import Format
+from farm.model.dtypes import hipblaslt_compute_type, hipblaslt_name
 from farm.model.problem import Problem
 
-_TYPES = {"tf32": "f32", "int8": "i8", "int32": "i32", "e4m3": "f8", "e5m2": "bf8"}
-_TYPES |= {"e4m3fnuz": "f8_fnuz", "e5m2fnuz": "bf8_fnuz"}
 _INITS = {"normal": "norm_dist", "uniform": "hpl", "positive": "uniform_01", "trig": "trig_float", "int": "rand_int"}
 
 
@@ -15,12 +13,7 @@ def bench_line(problem: Problem) -> str | None:
     if has_offsets or "uint8" in (case.dtype, case.b_dtype, case.out_dtype):
         return None
 
-    def name(element: Format) -> str:
-        return f"{_TYPES.get(element.name, element.name)}_r"
-
-    compute = {"f64": "f64_r", "tf32": "xf32_r", "int8": "i32_r"}.get(case.dtype, "f32_r")
-    if {problem.a.is_float8, problem.b.is_float8} == {True, False}:
-        compute = "f32_f16_r"
+    name, compute = hipblaslt_name, hipblaslt_compute_type(problem.a, problem.b)
     words: list[object] = ["hipblaslt-bench", "-m", case.m, "-n", case.n, "-k", case.k]
     words += ["--transA", case.trans[0], "--transB", case.trans[1], "--batch_count", case.batch]
     words += ["--lda", case.lda, "--ldb", case.ldb, "--ldc", case.ldd, "--ldd", case.ldd]

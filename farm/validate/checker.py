@@ -10,8 +10,6 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from farm.model.errors import Declined
 from farm.model.gemm import Numerics
 from farm.model.settings import CheckSettings
@@ -56,7 +54,7 @@ class Checker:
         self._sentinel = 0
         self._numerics = Numerics()
         self._violations: dict[str, None] = {}
-        self._tallies: list[Tally] = []
+        self._elements_checked, self._error_over_bound = 0, 0.0
         self._description: dict[str, Any] = {}
         self._first_output: Buffer | None = None
         self._deterministic: bool | None = None
@@ -112,14 +110,18 @@ class Checker:
             failed_checks=tuple(check for check, passed in self._outcomes.items() if not passed),
             launches=self._launches,
             deterministic=self._deterministic,
-            elements_checked=max(tally.checked for tally in self._tallies),
-            error_over_bound=max(tally.error_over_bound for tally in self._tallies),
+            elements_checked=self._elements_checked,
+            error_over_bound=self._error_over_bound,
             guard_violations=tuple(islice(self._violations, _MAX_VIOLATIONS)),
             **{"pattern": next(iter(self._violations), None)} | description,
         )
 
     def _record(self, check: Check, passed: bool) -> None:
         self._outcomes[check] = self._outcomes.get(check, True) and passed
+
+    def _count(self, tally: Tally) -> None:
+        self._elements_checked = max(self._elements_checked, tally.checked)
+        self._error_over_bound = max(self._error_over_bound, tally.error_over_bound)
 
     def _launch(self, operands: Operands, guards: Guards) -> bool:
         """Returns whether an input was modified."""
@@ -162,12 +164,14 @@ class Checker:
         sample = self._judge("sample", self._sampled_blocks())
         is_wanted = "probe" not in self._outcomes or is_cheap(self._problem, operands.device)
         is_due = mode == "always" or (mode == "auto" and is_wanted)
-        if self.passed and is_due:
+        if self.passed and is_due and sample.checked == operands.d.matrices.numel():
+            self._record("reference", True)  # the host has just judged every element
+        elif self.passed and is_due:
             self._judge("reference", reference_blocks(operands, operands.d, self._numerics))
         if self.passed:
             return
         diagnosis = self._describe(reference_blocks(operands, operands.d, self._numerics), operands.d, _FIRST_LAUNCH)
-        self._tallies.append(diagnosis.tally)
+        self._count(diagnosis.tally)
         self._record("reference", diagnosis.tally.passed)
         if diagnosis.is_all_nan and not operands.c and self._is_right_from_zeros():
             pattern = "reads C although beta is 0"
@@ -182,8 +186,7 @@ class Checker:
             )
 
     def _sampled_blocks(self) -> Iterator[Block]:
-        rng = np.random.default_rng(self._seed)
-        sample = choose_sample(self._problem.case, self._settings.max_elements_to_check, rng)
+        sample = choose_sample(self._problem.case, self._settings.max_elements_to_check, self._seed)
         return host_blocks(self.operands, sample, self._numerics)
 
     def _is_right_from_zeros(self) -> bool:
@@ -194,7 +197,7 @@ class Checker:
 
     def _judge(self, check: Check, blocks: Iterable[Block]) -> Tally:
         tally = Tally(self._problem).add_all(blocks)
-        self._tallies.append(tally)
+        self._count(tally)
         self._record(check, tally.passed)
         return tally
 
@@ -203,7 +206,10 @@ class Checker:
         first = self._first_output
         assert first
         earlier, later = first.matrices, output.matrices
-        same = all(same_bits(earlier[tile], later[tile]) for tile in screen_tiles(later))
+        if later.is_cpu and later.is_contiguous():
+            same = same_bits(earlier, later)
+        else:  # in tiles, for the sake of the comparison's own memory
+            same = all(same_bits(earlier[tile], later[tile]) for tile in screen_tiles(later))
         self._deterministic = same and self._deterministic is not False
         self._record(check, True)
         if same:
@@ -214,7 +220,8 @@ class Checker:
                 reference = reference_tile(self.operands, self._numerics, tile)
                 for buffer, _, tally in suspects:
                     tally.add(block_at(tile, buffer.matrices, *reference))
-        self._tallies += [tally for _, _, tally in suspects]
+        for _, _, tally in suspects:
+            self._count(tally)
         for buffer, name, tally in suspects:
             if not tally.passed:
                 self._record(check, False)

@@ -4,8 +4,10 @@ The output starts as a sentinel, between bands and padding of a known byte. The 
 poison, which spoils any result that reads them. The inputs are digested before and after.
 """
 
+import ctypes
 import math
 from collections.abc import Iterator
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -13,13 +15,14 @@ from torch import Tensor
 from farm.model.dtypes import Format
 from farm.model.text import count_of
 from farm.validate.block import screen_elements
-from farm.validate.operands import Buffer, Operands, bits_of, torch_dtype
+from farm.validate.operands import Buffer, Operands, bits_of, same_bits, torch_dtype
 
 # Finite in every type, so that a stray `+=` or `*=` changes it, as it would not change NaN.
 _BAND_BYTE = 0xA5
 _INTEGER_POISON = 0x55
 # Odd, so that flipping every sign in a row of float64 does not cancel out.
 _DIGEST_ROW_WORDS = 1023
+_SMALL_BYTES = 2**18
 
 
 def sentinel_byte(element: Format, launch: int = 0) -> int:
@@ -42,7 +45,7 @@ def reset_output(operands: Operands, launch: int = 0) -> None:
 def has_sentinel_or_overflow(output: Buffer) -> bool:
     """A screen of the whole output: inputs are scaled so that no right result is infinite or NaN."""
     element = output.element
-    if not len(output.flat) or (element.is_integer and element.size_bytes == 1):
+    if not output.layout.span or (element.is_integer and element.size_bytes == 1):
         return False
     if element.is_integer:
         return int(output.flat.min()) <= 0x80808080 - 2**32
@@ -55,8 +58,7 @@ def has_sentinel_or_overflow(output: Buffer) -> bool:
 
 
 def stray_writes(output: Buffer) -> Iterator[str]:
-    before, padding, after = output.surroundings
-    size = output.element.size_bytes
+    (before, after), padding, size = output.bands, output.padding, output.element.size_bytes
     for band, where in ((after, "past"), (before, "before")):
         if _is_disturbed(band):
             touched = (band != _BAND_BYTE).nonzero()[:, 0] // size
@@ -64,7 +66,7 @@ def stray_writes(output: Buffer) -> Iterator[str]:
             gap = first if where == "past" else len(band) // size - 1 - last
             extent = count_of((last - first + 1) * size, "byte")
             yield f"wrote {extent} {where} the output" + (f", {gap * size:,} bytes away from it" if gap else "")
-    if _is_disturbed(padding):
+    if padding is not None and _is_disturbed(padding):
         columns = ((padding.amin(1) != _BAND_BYTE) | (padding.amax(1) != _BAND_BYTE)).nonzero()[:, 0]
         first_column = int(columns[0]) % output.layout.columns
         yield f"wrote into the padding of {count_of(len(columns), 'column')}, from column {first_column}"
@@ -77,29 +79,41 @@ class Guards:
         self._inputs = operands.inputs
         for buffer in self._inputs.values():
             _poison(buffer)
-        self._digests = {name: _digest(buffer) for name, buffer in self._inputs.items()}
+        self._digests = {name: _digest(buffer).clone() for name, buffer in self._inputs.items()}
 
     def modified_inputs(self) -> Iterator[str]:
         for name, buffer in self._inputs.items():
-            if not torch.equal(_digest(buffer), self._digests[name]):
+            if not same_bits(_digest(buffer), self._digests[name]):
                 yield f"modified {name}, which is an input"
 
 
 def _is_disturbed(region: Tensor) -> bool:
-    return bool(region.numel()) and not int(region.amin()) == int(region.amax()) == _BAND_BYTE
+    if not region.numel():
+        return False
+    if region.is_cpu and region.dim() == 1:  # far quicker than any call to PyTorch
+        return ctypes.string_at(region.data_ptr(), region.numel()) != bytes([_BAND_BYTE]) * region.numel()
+    return torch.stack(torch.aminmax(region)).tolist() != [_BAND_BYTE] * 2
 
 
 def _poison(buffer: Buffer) -> None:
-    # Not the sentinel's NaN, so that a result that it spoils is not taken for one never written.
-    value = _INTEGER_POISON if buffer.element.is_integer else math.nan
-    bits = int(bits_of(torch.tensor([value], device="cpu").to(torch_dtype(buffer.element))))
+    dtype, bits = _poison_of(buffer.element)
     for region in buffer.surroundings:
         if region.numel():
-            bits_of(region.view(buffer.flat.dtype)).fill_(bits)
+            region.view(dtype).fill_(bits)
+
+
+@cache
+def _poison_of(element: Format) -> tuple[torch.dtype, int]:
+    # Not the sentinel's NaN, so that a result that it spoils is not taken for one never written.
+    value = _INTEGER_POISON if element.is_integer else math.nan
+    bits = bits_of(torch.tensor([value], device="cpu").to(torch_dtype(element)))
+    return bits.dtype, int(bits)
 
 
 def _digest(buffer: Buffer) -> Tensor:
-    """Sums of rows of words, bands included: one pass, and a thousandth of the memory."""
+    """Sums of rows of words, bands included: one pass, and a thousandth of the memory. A small buffer is its own."""
+    if buffer.memory.numel() <= _SMALL_BYTES:
+        return buffer.memory
     words = buffer.memory.view(torch.int64)
     whole = len(words) // _DIGEST_ROW_WORDS * _DIGEST_ROW_WORDS
     return torch.cat([words[:whole].view(-1, _DIGEST_ROW_WORDS).sum(1), words[whole:]])

@@ -22,10 +22,10 @@ _MAX_GATHERED = {"cpu": 2**15, "cuda": 2**20}
 
 
 def host_blocks(operands: Operands, sample: Sample, numerics: Numerics) -> Iterator[Block]:
-    axes = [torch.from_numpy(indices) for indices in (sample.batches, sample.columns, sample.rows)]
+    axes = (sample.batches, sample.columns, sample.rows)
     shape = (len(sample.batches), len(sample.columns), len(sample.rows))
     for tile in tiles(shape, _BLOCK_SIDE**2, _BLOCK_SIDE):
-        batches, columns, rows = (axis[cut] for axis, cut in zip(axes, tile, strict=True))
+        batches, columns, rows = (torch.from_numpy(axis[cut]) for axis, cut in zip(axes, tile, strict=True))
         got, terms = _gather(operands, batches, columns, rows)
         yield Block(batches, columns, rows, got, *expect(operands.problem, numerics, terms))
 

@@ -19,6 +19,7 @@ from farm.model.problem import Problem
 from farm.validate.arena import Arena, fresh_bytes
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
+_LIBC.memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # A band is two columns long, within these limits: a stray store tends to land a column away.
 _MIN_BAND_BYTES = 4096
@@ -38,8 +39,7 @@ def bits_of(values: Tensor) -> Tensor:
 def same_bits(one: Tensor, other: Tensor) -> bool:
     assert (one.shape, one.element_size(), one.device) == (other.shape, other.element_size(), other.device)
     if one.is_cpu and one.is_contiguous() and other.is_contiguous():  # quicker than torch.equal is there
-        pointers = (ctypes.c_void_p(side.data_ptr()) for side in (one, other))
-        return not _LIBC.memcmp(*pointers, ctypes.c_size_t(one.nbytes))
+        return not _LIBC.memcmp(one.data_ptr(), other.data_ptr(), one.nbytes)
     return torch.equal(bits_of(one), bits_of(other))
 
 
@@ -91,20 +91,29 @@ class Buffer:
     def flat(self) -> Tensor:
         return self.data.view(torch_dtype(self.element))
 
-    @property
+    @cached_property
     def matrices(self) -> Tensor:
         """Indexed [batch, column, row], without the padding."""
         rows, columns, ld, batch = self.layout
         return self.flat.as_strided((batch, columns, rows), (max(1, ld * columns), ld, 1))
 
     @cached_property
-    def surroundings(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The bytes that are not the matrices': before them, between their columns, and after them."""
+    def bands(self) -> tuple[Tensor, Tensor]:
+        """The bytes before the matrices, and after them."""
+        return self.memory[: self.start], self.memory[self.start + self.data.numel() :]
+
+    @cached_property
+    def padding(self) -> Tensor | None:
+        """The bytes between the columns, a row for each gap."""
         rows, columns, ld, batch = self.layout
-        size = self.element.size_bytes
-        gaps = columns * batch - 1 if len(self.data) else 0
-        padding = self.data[rows * size :].as_strided((gaps, (ld - rows) * size), (ld * size, 1))
-        return self.memory[: self.start], padding, self.memory[self.start + len(self.data) :]
+        size, gaps = self.element.size_bytes, columns * batch - 1
+        if ld == rows or not (gaps and self.layout.span):
+            return None
+        return self.data[rows * size :].as_strided((gaps, (ld - rows) * size), (ld * size, 1))
+
+    @property
+    def surroundings(self) -> tuple[Tensor, ...]:
+        return self.bands if self.padding is None else (*self.bands, self.padding)
 
 
 @dataclass(frozen=True)

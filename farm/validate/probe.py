@@ -11,10 +11,12 @@ different from the results next to it.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from farm.model.dtypes import Format
@@ -149,34 +151,29 @@ class Probe:
         return value.to(torch_dtype(problem.out))
 
     def _signs(self, *shape: int) -> Tensor:
-        return torch.from_numpy(self._rng.integers(0, 2, shape, dtype=np.int8)).float().mul_(2).sub_(1)
+        return torch.from_numpy(_random_signs(self._rng, *shape))
 
     def _plant(self, name: str, side: Tensor, zero_point: int, lead: int) -> Tensor:
         """Fills one input, seen as [batch, m or n, k], and returns its unpaired part.
 
         The side that leads (`lead` is 1 or -1, not 0) carries the weights and the changes of sign.
         """
-        lines, period = _PERIODS[name]
-        pattern = self._signs(lines, period)
-        partners = (torch.arange(0, period, 2, device="cpu") + _PAIR_DISTANCE) % period
-        pattern[:, partners] = pattern[:, ::2] * (-1 if lead else 1)
-        unpaired = self._signs(len(side), side.shape[1], len(self._unpaired))
+        values = _random_signs(self._rng, *side.shape[:2], len(self._unpaired))
         if self._unpaired:
-            unpaired[:, 1::2, 0] = -unpaired[:, :1, 0]
-            unpaired[:, 2::2, 0] = unpaired[:, :1, 0]
+            values[:, 1::2, 0] = -values[:, :1, 0]
+            values[:, 2::2, 0] = values[:, :1, 0]
+        offset = 2 * (not lead and side.dtype == torch.uint8 and not zero_point)
         if lead:
-            pattern *= self._unit
-            unpaired *= lead * self._unit * unpaired.new_tensor(self._weights)
-        elif side.dtype == torch.uint8 and not zero_point:
-            pattern, unpaired = pattern + 2, unpaired + 2
-        _tile_with(side, pattern + zero_point)
-        unpaired = unpaired.to(side.device)
-        stored = bits_of((unpaired + zero_point).to(side.dtype))
+            values *= lead * self._unit * np.array(self._weights, dtype=np.float32)
+        values += offset
+        bits = bits_of(side)
+        _tile_with(bits, _paired_part(name, bool(lead), self._unit, offset + zero_point, side.dtype, side.device))
+        stored = bits_of(torch.from_numpy(values + zero_point).to(side.device, side.dtype))
         early = sum(k % 2 for k in self._unpaired)
-        bits_of(side)[:, :, 1 : 2 * early : 2] = stored[:, :, :early]
+        bits[:, :, 1 : 2 * early : 2] = stored[:, :, :early]
         if late := self._unpaired[early:]:
-            bits_of(side)[:, :, late[0] :: 2] = stored[:, :, early:]
-        return unpaired
+            bits[:, :, late[0] :: 2] = stored[:, :, early:]
+        return torch.from_numpy(values).to(side.device)
 
     def _fill_epilogue(self, sign: int) -> None:
         operands, problem = self.operands, self.operands.problem
@@ -195,7 +192,21 @@ class Probe:
 
     def _fill_c(self, c: Buffer, size: float) -> None:
         pattern = size * self._signs(*_PERIODS["c"])
-        _tile_with(c.matrices, pattern + abs(size) if c.element.name == "uint8" else pattern)
+        pattern += abs(size) * (c.element.name == "uint8")
+        _tile_with(bits_of(c.matrices), bits_of(pattern.to(c.flat.device, c.flat.dtype)))
+
+
+def _random_signs(rng: np.random.Generator, *shape: int) -> NDArray[np.float32]:
+    return np.where(rng.random(shape, dtype=np.float32) < 0.5, np.float32(-1), np.float32(1))
+
+
+@lru_cache(maxsize=64)
+def _paired_part(name: str, leads: bool, unit: int, offset: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """One period of it, as bits. It cancels whatever its signs are, so every case can have the same ones."""
+    lines, period = _PERIODS[name]
+    pattern = _random_signs(np.random.default_rng(period), lines, period)
+    pattern[:, (np.arange(0, period, 2) + _PAIR_DISTANCE) % period] = pattern[:, ::2] * (-1 if leads else 1)
+    return bits_of(torch.from_numpy(pattern * (unit if leads else 1) + offset).to(device, dtype))
 
 
 def _tile_with(matrices: Tensor, pattern: Tensor) -> None:
@@ -206,8 +217,10 @@ def _tile_with(matrices: Tensor, pattern: Tensor) -> None:
         matrices, pattern = matrices.mT, pattern.T
     _, lines, length = matrices.shape
     period = min(len(pattern), lines)
-    pattern = bits_of(pattern[:period].contiguous().to(matrices.device, matrices.dtype))
-    strip = pattern.repeat(1, math.ceil(length / pattern.shape[1]))[:, :length]
-    whole = lines // period * period
-    bits_of(matrices)[:, :whole].unflatten(1, (-1, period)).copy_(strip)
-    bits_of(matrices)[:, whole:].copy_(strip[: lines - whole])
+    strip = pattern[:period]
+    if length > strip.shape[1]:
+        strip = strip.repeat(1, math.ceil(length / strip.shape[1]))
+    strip, whole = strip[:, :length], lines // period * period
+    matrices[:, :whole].unflatten(1, (-1, period)).copy_(strip)
+    if whole < lines:
+        matrices[:, whole:].copy_(strip[: lines - whole])

@@ -37,10 +37,14 @@ class Tally:
         return self
 
     def add(self, block: Block) -> None:
-        wrong, ratio = compare(block)
-        self.checked += wrong.numel()
-        self.wrong += int(wrong.sum())
-        self.error_over_bound = max(self.error_over_bound, float(ratio.max()))
+        self.checked += block.got.numel()
+        # One pass, and one wait for a GPU, where all is well. NaN, or a bound of 0, takes the long way.
+        largest = float((block.got - block.expected).abs_().div_(block.bound).max())
+        if not largest < 1:
+            wrong, ratio = compare(block)
+            self.wrong += int(wrong.sum())
+            largest = float(ratio.max())
+        self.error_over_bound = max(self.error_over_bound, largest)
         if self._problem.is_requantized:
             # A tie may round either way.
             is_nearest = (block.got - block.expected).abs() <= 0.501

@@ -2,102 +2,18 @@
 
 import random
 from collections import Counter
-from datetime import timedelta
-from itertools import count
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from farm.analysis.summary import summarise
-from farm.model.attempt import Timing, Verdict
-from farm.model.events import ArchUnavailable, CaseAbandoned, DeviceLost, DevicesSettled, Finished, Resumed, Stopped
-from farm.schedule.decisions import ArchDone, Assign, Dismiss, Job
+from farm.model.attempt import Verdict
+from farm.model.events import ArchUnavailable, CaseAbandoned, Stopped
+from farm.schedule.decisions import ArchDone, Assign, Job
 from farm.schedule.scheduler import Scheduler
 from tests.support.records import attempted, plan_of, planned, ready
-
-TWO_NODES = ["a/0", "a/1", "b/0", "b/1"]
-
-
-def lost(slot):
-    return DeviceLost(slot=slot, arch="gfx942", where="host", reason="its node died")
-
-
-class World:
-    """`fails(device, m)` says whether an attempt fails. Each event takes a second."""
-
-    def __init__(self, cases, devices, fails=lambda device, m: False, seed=0, time_s=lambda device: 1.0, **flags):
-        self.plan = plan_of(flags=flags, gfx942=[planned(m) for m in range(1, cases + 1)])
-        arch = self.plan.archs[0].model_copy(update={"devices": len(devices)})
-        self.plan = self.plan.model_copy(update={"archs": (arch,)})
-        self.devices, self.fails, self.time_s, self.random = devices, fails, time_s, random.Random(seed)
-        self.journal, self.slots, self.dirty = [], count(), set()
-        self.restart()
-
-    def restart(self):
-        """As after SIGKILL and `farm resume`."""
-        self.scheduler = Scheduler(self.plan, self.journal)
-        self.journal += [Resumed()] if self.journal else []
-        self.live, self.running, self.starting, self.is_settled = {}, {}, list(self.devices), False
-
-    def tell(self, event):
-        event = event.model_copy(update={"at": self.plan.started_at + timedelta(seconds=len(self.journal))})
-        self.journal.append(event)
-        for decision in self.scheduler.handle(event):
-            if isinstance(decision, Assign):
-                assert decision.slot in self.live
-                self.running.setdefault(decision.slot, []).append(decision.job)
-            elif isinstance(decision, Dismiss):
-                del self.live[decision.slot]
-                self.running.pop(decision.slot, None)
-            elif not isinstance(decision, ArchDone):
-                self.journal.append(decision)
-
-    def step(self):
-        if self.starting and (not self.running or self.random.random() < 0.3):
-            slot, name = next(self.slots), self.starting.pop(self.random.randrange(len(self.starting)))
-            self.live[slot] = name
-            event = ready(slot)
-            device = event.device.model_copy(update={"id": name, "host": name[0]})
-            self.tell(event.model_copy(update={"device": device}))
-        elif not self.starting and not self.is_settled:
-            self.is_settled = True
-            self.tell(DevicesSettled(arch="gfx942"))
-        elif self.running:
-            slot = self.random.choice(sorted(self.running))
-            job, device = self.running[slot].pop(0), self.live[slot]
-            if not self.running[slot]:
-                del self.running[slot]
-            self.dirty -= {device} if job.in_new_process else set()
-            event = attempted(
-                job.planned, Verdict.MISMATCH if self.fails(device, job.planned.case.m) else Verdict.PASSED, slot
-            )
-            (attempt,) = event.attempts
-            timing = attempt.outcome.timing and Timing(
-                samples_s=[self.time_s(device)], launches_per_sample=1, rotating_bytes=0
-            )
-            update = {"device": device, "round": job.round, "is_replay": job.is_replay}
-            update["outcome"] = attempt.outcome.model_copy(update={"timing": timing})
-            self.tell(event.model_copy(update={"attempts": (attempt.model_copy(update=update),)}))
-        else:
-            assert not self.live, "the scheduler is stuck, with devices idle"
-            self.tell(ArchUnavailable(arch="gfx942", reason="no device is left"))
-
-    def lose_one(self, comes_back):
-        slot = self.random.choice(sorted(self.live))
-        self.starting += [self.live[slot]] * comes_back
-        del self.live[slot]
-        self.running.pop(slot, None)
-        self.tell(lost(slot))
-
-    def run(self):
-        while not self.scheduler.is_done:
-            self.step()
-        return summarise(self.plan, [*self.journal, Finished()])
-
-    @property
-    def attempts(self):
-        return [attempt for event in self.journal for attempt in getattr(event, "attempts", ())]
+from tests.support.world import TWO_NODES, World, lost
 
 
 def test_each_arch_has_its_own_queue_longest_first():
@@ -207,7 +123,7 @@ def test_qualify_names_the_wrong_and_the_slow_but_not_for_the_softwares_faults()
         8,
         [*TWO_NODES, "c/0"],
         lambda device, m: m == 7 or (device, m) == ("a/1", 3),
-        time_s=lambda device: {"b/0": 1.5, "b/1": 1.1}.get(device, 1.0),
+        time_s=lambda device, m: {"b/0": 1.5, "b/1": 1.1}.get(device, 1.0),
         qualify=True,
     )
     verdicts = {one.device: one.verdict for one in world.run().qualification}
@@ -259,3 +175,17 @@ def test_under_any_faults_every_case_is_accounted_for_exactly_once(cases, seed, 
         assert failed or counted[result.case_id] == (result.verdict == "passed")
         assert result.verdict != "not_run" or gave_up
     assert all(device.startswith(bad) for device in retired)
+
+
+def test_a_quick_device_gets_cases_ahead_and_they_go_alone_after_it_is_lost():
+    world = World(200, ["a/0"])
+    while sum(map(len, world.running.values())) < 2:
+        world.step()
+    (queued,) = world.running.values()
+    world.lose_one(comes_back=True)
+    for job in queued:
+        while not world.running:
+            world.step()
+        assert list(world.running.values()) == [[job]]
+        world.step()
+    assert world.run().counts[Verdict.PASSED] == len(world.attempts) == 200

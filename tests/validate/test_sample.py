@@ -1,4 +1,3 @@
-import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,7 +9,7 @@ sizes = st.integers(1, 300) | st.integers(1, 10**6)
 
 @given(sizes, sizes, st.sampled_from([1, 2, 500]), st.sampled_from([1, 100, 4096, 100_000]))
 def test_a_sample_has_the_edges_and_tile_boundaries_and_keeps_to_its_budget(m, n, batch, budget):
-    sample = choose_sample(Case(m=m, n=n, k=1, batch=batch), budget, np.random.default_rng(0))
+    sample = choose_sample(Case(m=m, n=n, k=1, batch=batch), budget, seed=0)
     assert {0, batch - 1} <= set(sample.batches)
     for indices, length in ((sample.rows, m), (sample.columns, n)):
         boundaries = [
@@ -26,5 +25,5 @@ def test_a_sample_has_the_edges_and_tile_boundaries_and_keeps_to_its_budget(m, n
 
 
 def test_a_budget_of_zero_is_everything():
-    sample = choose_sample(Case(m=700, n=300, k=1, batch=5), 0, np.random.default_rng(0))
+    sample = choose_sample(Case(m=700, n=300, k=1, batch=5), 0, seed=0)
     assert [len(axis) for axis in sample] == [5, 700, 300]
