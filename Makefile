@@ -7,7 +7,7 @@ ARGS ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: run test lint install
+.PHONY: run test lint bench gpu-check install
 
 run: $(INSTALLED)
 	$(BIN)/farm submit --suite all $(ARGS)
@@ -20,6 +20,15 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Each compares farm with something else in one run. Leave the machine to them; docs/benchmarks.md has the figures.
+BENCHMARKS ?= start_up timing_accuracy against_xdist on_ray makespan check_cost
+
+bench: $(INSTALLED)
+	set -e; for name in $(BENCHMARKS); do scripts/without-network $(BIN)/python -m benchmarks.$$name; done
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 install: $(INSTALLED)
 

@@ -1,0 +1,73 @@
+"""farm against the script that it replaces: pytest-xdist, with `assert_close` on a full float64 product.
+
+    python -m benchmarks.against_xdist [--large 100] [--small 4000]
+
+Whole processes, two workers each, the same bf16 shapes and the same PyTorch call. farm runs every default check.
+It launches the kernel three times to the script's once, so the time of those launches alone is given too: the floor.
+"""
+
+import argparse
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+from benchmarks.pairs import FARM, summary_in, timed, verdict, write_suite
+
+WORKERS = 2
+SCRIPT = """
+import pytest, torch
+
+@pytest.mark.parametrize(("m", "n", "k"), {sizes})
+def test_gemm(m, n, k):
+    x, w = torch.randn(n, k).bfloat16(), torch.randn(m, k).bfloat16()
+    torch.testing.assert_close((x @ w.T).double(), x.double() @ w.double().T, rtol=1e-2, atol=1e-2)
+"""
+
+
+def distinct_sizes(count, low, high):
+    rng, sizes = random.Random(0), set()
+    while len(sizes) < count:
+        sizes.add(tuple(rng.randint(low, high) for _ in "mnk"))
+    return sorted(sizes)
+
+
+def launch_s(m, n, k):
+    x, w = torch.randn(n, k).bfloat16(), torch.randn(m, k).bfloat16()
+    started = time.perf_counter()
+    x @ w.T
+    return time.perf_counter() - started
+
+
+def side_by_side(work, sizes, target):
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "test_gemm.py").write_text(SCRIPT.format(sizes=sizes))
+        one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+        theirs_s = timed(sys.executable, "-m", "pytest", "-q", "-n", WORKERS, cwd=folder, env=one_thread)
+        flags = ["--suite", write_suite(folder, sizes, dtype="bf16", trans="TN"), "--arch", "cpu", "--no-timing"]
+        ours_s = timed(FARM, "submit", *flags, "--workers", WORKERS, "--out", "run", cwd=folder)
+        assert summary_in(Path(folder) / "run")["counts"]["passed"] == len(sizes)
+    some = sizes[:: max(1, len(sizes) // 4)] if max(sizes[0]) > 1000 else sizes
+    floor_s = 3 * sum(launch_s(*size) for size in some) / len(some) * len(sizes) / WORKERS
+    figures = f"farm {ours_s:.1f} s, xdist {theirs_s:.1f} s: {theirs_s / ours_s:.2f}x. "
+    figures += f"Three launches of each case, on an otherwise idle machine, take {floor_s:.1f} s"
+    verdict(work, figures, f"{target}x", theirs_s / ours_s >= target)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--large", type=int, default=100)
+    parser.add_argument("--small", type=int, default=4000)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    if arguments.small:
+        side_by_side(f"{arguments.small:,} bf16 cases under 90^3", distinct_sizes(arguments.small, 1, 89), 1.5)
+    if arguments.large:
+        side_by_side(f"{arguments.large} bf16 cases near 2048^3", distinct_sizes(arguments.large, 2000, 2096), 3)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""How often a comparison cries wolf, and how small a slowdown it finds, on real timings.
+
+    python -m benchmarks.regressions [--comparisons 20] [--slowdowns 25 15 10] [--neighbour]
+
+Each night is a real `farm submit` of 100 cases on one share of the CPU. A clean night is compared with the clean night
+before it, and so is a planted one, in which five cases, other ones each night, spin for a share of each launch's own
+time. Every comparison is judged twice: as `--baseline` does, which measures suspects again, and from each side's first
+measurements alone, as `farm compare` would judge two plain runs. `--neighbour` adds a process that keeps a core busy
+and rests, in spells of some seconds.
+"""
+
+import argparse
+import contextlib
+import random
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.pairs import FARM, timed, verdict
+from farm.analysis.compare import compare
+from farm.earlier_runs import load_readings
+
+PLANTED = 5
+KERNEL = """
+import os, time, torch
+
+SLOWED, SHARE = os.environ.get("SLOWED", "").split(), float(os.environ.get("PERCENT", 0)) / 100
+
+def kernel(gemm):
+    started = time.perf_counter()
+    torch.mm(gemm.lhs, gemm.rhs, out=gemm.out)
+    ended = time.perf_counter()
+    until = ended + SHARE * (ended - started) * (gemm.case.case_id in SLOWED)
+    while time.perf_counter() < until:
+        pass
+"""
+NEIGHBOUR = """
+import random, time, numpy
+matrix = numpy.ones((600, 600))
+while True:
+    until = time.monotonic() + random.uniform(1, 10)
+    while time.monotonic() < until:
+        matrix @ matrix
+    time.sleep(random.uniform(1, 20))
+"""
+
+
+def suite_text(rng):
+    def row():
+        size, dtype = [rng.randint(64, 256) for _ in "mnk"], rng.choice(["f32", "f32", "f64", "bf16"])
+        return f"  - {{size: {size}, dtype: {dtype}, trans: {rng.choice(['NN', 'TN'])}}}\n"
+
+    return "cases:\n" + "".join(row() for _ in range(100))
+
+
+def night(folder, name, baseline=None, slowed=(), percent=0):
+    flags = ["--suite", "nightly.yaml", "--arch", "cpu", "--kernel", "planted.py:kernel", "--out", name]
+    env = {"SLOWED": " ".join(slowed), "PERCENT": str(percent), "OMP_NUM_THREADS": "1"}
+    flags += ["--baseline", baseline] if baseline else []
+    # One core each for the child and for whatever else there is.
+    timed("taskset", "-c", "0", FARM, "submit", *flags, cwd=folder, env=env, exit_codes=(0, 1))
+    return load_readings(folder / name)
+
+
+def slower_cases(base, new):
+    """By how they were judged."""
+
+    def first_only(side):
+        results = tuple(one.model_copy(update={"measures": one.measures[:1]}) for one in side.results)
+        return side.model_copy(update={"results": results})
+
+    sides = {"--baseline": (base, new), "two plain runs": (first_only(base), first_only(new))}
+    return {way: {one.case_id for one in compare(*pair, 5).regressions} for way, pair in sides.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--comparisons", type=int, default=20)
+    parser.add_argument("--slowdowns", type=int, nargs="*", default=[25, 15, 10])
+    parser.add_argument("--neighbour", action="store_true")
+    arguments = parser.parse_args()
+    rng, alarms, found, innocent = random.Random(0), Counter(), Counter(), Counter()
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        if arguments.neighbour:
+            stack.callback(subprocess.Popen(["taskset", "-c", "1", sys.executable, "-c", NEIGHBOUR]).kill)
+        (folder / "nightly.yaml").write_text(suite_text(rng))
+        (folder / "planted.py").write_text(KERNEL)
+        base = night(folder, "0")
+        for number in range(1, arguments.comparisons + 1):
+            for percent in arguments.slowdowns:
+                slowed = {one.case_id for one in rng.sample(base.results, PLANTED)}
+                planted = night(folder, f"{number}+{percent}", str(number - 1), slowed, percent)
+                for way, cases in slower_cases(base, planted).items():
+                    found[way, percent] += len(cases & slowed)
+                    innocent[way] += len(cases - slowed)
+            clean = night(folder, str(number), str(number - 1))
+            alarms.update({way: len(cases) for way, cases in slower_cases(base, clean).items()})
+            base = clean
+
+    total = PLANTED * arguments.comparisons
+    for way in alarms:
+        rates = ", ".join(f"{percent}%: {found[way, percent]} of {total}" for percent in arguments.slowdowns)
+        figures = f"false alarms: {alarms[way]} in {arguments.comparisons} comparisons of 100 cases "
+        figures += f"(and {innocent[way]} in the planted nights); slowdowns found, of {rates}"
+        is_met = alarms[way] <= arguments.comparisons / 20 and found[way, 25] >= 0.95 * total
+        verdict(way, figures, "at most 1 false alarm in 20, and 95% of the 25% slowdowns", is_met)
+
+
+if __name__ == "__main__":
+    main()
