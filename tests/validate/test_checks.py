@@ -181,7 +181,7 @@ def test_differing_within_the_bound_is_not_wrong():
 
 
 def test_the_host_does_not_trust_the_views_that_the_kernel_was_given(monkeypatch):
-    true_view = Buffer.matrices.fget
+    true_view = Buffer.matrices.func
 
     def ignoring_the_padding(buffer):
         packed = buffer.layout._replace(ld=buffer.layout.rows)
