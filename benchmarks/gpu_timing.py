@@ -14,7 +14,7 @@ import torch
 
 from benchmarks.pairs import verdict
 from farm.device.execute import Executor
-from farm.device.identify import arch_at, identify
+from farm.device.identify import identify, survey_gpus
 from farm.device.inputs import fill_inputs
 from farm.device.kernels import load_kernel
 from farm.device.views import gemm_of
@@ -50,7 +50,7 @@ def do_bench_s(problem, bind):
 
 
 def main(sizes=SIZES):
-    arch, bind = arch_at(torch.device("cuda")), load_kernel(KernelSpec(name="torch"), on_gpu=True)
+    arch, bind = survey_gpus().archs[0], load_kernel(KernelSpec(name="torch"), on_gpu=True)
     device = identify(DeviceRequest(arch=arch))
     timed, untimed = (Executor(device, settings, "torch") for settings in (Settings(), Settings(timing=None)))
     lines, shares = [], []
