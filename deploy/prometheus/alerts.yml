@@ -17,7 +17,7 @@ groups:
           summary: "{{ $labels.suite }} on {{ $labels.arch }} has cases that got slower: {{ $value }}"
           description: Run `farm show latest` for the cases and for what changed in the environment. The next run compares with this one, so act today.
 
-      # The second half catches a single case; the first, a fall back to another library, which is no regression.
+      # The second half catches a single case, but needs a baseline. The first needs none, and sees a suite shrink.
       - alert: FarmCoverageLost
         expr: |
           (

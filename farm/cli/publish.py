@@ -43,7 +43,7 @@ def _push(url: str, run: str, runs_dir: Path, address: str | None, force: bool) 
     from farm.analysis.summary import summarise
     from farm.model.errors import FarmError, InputError
     from farm.remote.lookup import head_address, local_run, runs_at
-    from farm.report.metrics_jobs import job_of, why_ad_hoc
+    from farm.report.metrics_jobs import job_of
     from farm.report.pushgateway import Pushgateway
     from farm.store.journal import read_journal
     from farm.store.runs import RUNNING, is_being_written
@@ -57,13 +57,8 @@ def _push(url: str, run: str, runs_dir: Path, address: str | None, force: bool) 
     if kept := gateway.push(summary, keep_newer=not force):
         names = ", ".join(dict.fromkeys(f"{group.suite} on {group.arch}" for group in kept))
         raise FarmError(f"{gateway.url} keeps a newer run of {names}; --force replaces it")
-    job, flag = (
-        job_of(summary.request, summary.suites, simulated=summary.simulated),
-        why_ad_hoc(summary.request, summary.suites),
-    )
-    click.echo(
-        f"Pushed run {summary.run_id} to {gateway.url} as job {job}" + (f", since it had {flag}." if flag else ".")
-    )
+    job = job_of(summary.request, summary.suites, simulated=summary.simulated)
+    click.echo(f"Pushed run {summary.run_id} to {gateway.url} as job {job}.")
 
 
 def _forget(url: str, pairs: tuple[str, ...]) -> None:

@@ -18,6 +18,8 @@ from farm.pool.survey import device_mask, survey_gpus
 _OWN_OPTIONS = ("--labels", "--num-gpus", "--address", "--head")
 # Two Ray nodes on one machine must not ask for the same ports.
 _ANY_FREE_PORTS = ("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0")
+# Left to itself, Ray runs its workers at nice 15, where any busy process starves the one being timed.
+_DEFAULT_ENVIRONMENT = {"RAY_AUTH_MODE": "token", "RAY_worker_niceness": "0"}
 
 
 @dataclass(frozen=True)
@@ -83,4 +85,4 @@ def become_ray(offer: Offer, address: str | None, ray_options: Sequence[str]) ->
     command = [*ray, "start", "--block", *role, *offer.options, *ray_options]
     # A head runs each remote submit as `farm`, and a service's PATH does not have this install.
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    os.execve(sys.executable, command, {"RAY_AUTH_MODE": "token", **os.environ, **offer.environment, "PATH": path})
+    os.execve(sys.executable, command, {**_DEFAULT_ENVIRONMENT, **os.environ, **offer.environment, "PATH": path})

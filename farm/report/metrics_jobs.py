@@ -9,23 +9,13 @@ from farm.model.request import RERUN_SUITE, Request
 SUCCESS, PROGRESS = "_success", "_progress"
 
 
-def why_ad_hoc(request: Request | None, suites: Sequence[str]) -> str | None:
-    """What makes a run something other than the scheduled run of its suites, if anything does."""
-    if request is None:
-        return None
-    signs = {
-        "--filter": request.filter,
-        "--budget": request.budget,
-        "--repeat": request.repeat > defaults.REPEAT,
-        "--rerun-failed": RERUN_SUITE in suites,
-        "--node": request.node,
-    }
-    return next((flag for flag, is_given in signs.items() if is_given), None)
-
-
 def job_of(request: Request | None, suites: Sequence[str], *, simulated: bool) -> str:
-    qualifies = request is not None and request.qualify
-    return "farm" + "_simulated" * simulated + "_adhoc" * bool(why_ad_hoc(request, suites)) + "_qualify" * qualifies
+    job = "farm" + "_simulated" * simulated
+    if request is None:
+        return job
+    # An older rerun's request still names the suites of the run that failed.
+    is_ad_hoc = request.is_partial or RERUN_SUITE in suites or request.repeat > defaults.REPEAT or bool(request.node)
+    return job + "_adhoc" * is_ad_hoc + "_qualify" * request.qualify
 
 
 ALL_JOBS = frozenset(
