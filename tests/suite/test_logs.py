@@ -55,7 +55,7 @@ def test_a_script_is_read_and_never_run(write):
     script = """#!/bin/bash
 bench=./build/rocblas-bench
 SIZES="-m 8 -n 4"
-K=2  # depth
+K=2; UNUSED=3  # depth
 touch ran
 echo "${bench} -f gemm -m 99"
 ${bench} -f gemm -r d $SIZES \\
@@ -100,7 +100,7 @@ def test_flags(write, flags, ends):
     ("text", "message"),
     [
         ("for m in 1 2; do\n  hipblaslt-bench -m $m\ndone", r"b.sh:2: only a shell can tell what \$m is"),
-        ("M=1\nM=2\nhipblaslt-bench -m $M", "b.sh:3: only a shell"),
+        ("M=1\nif big; then M=2; fi\nhipblaslt-bench -m $M", "b.sh:3: only a shell"),
         ("hipblaslt-bench -m 1 $MORE", "b.sh:1: only a shell"),
         ("\nhipblaslt-bench -m 8 -n", "b.sh:2: -n has no value"),
         ("hipblaslt-bench -m 8 -n 8 -m 9", "b.sh:1: a size is given twice"),

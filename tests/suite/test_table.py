@@ -47,6 +47,8 @@ def test_rows_may_hold_ranges_archs_and_calls_and_know_their_line(write):
         ("m;n;k\n1,000;1;1", "t.csv:2: m: '1,000' may have"),
         ("m,n,k\n1.31E+05,1,1", "t.csv:2: m: expected a valid integer"),
         ('m,n,k,name\n1,1,1,"a\n2,2,2,b\n', "t.csv:2: a quote that is not closed"),
+        ("m,n,k,lda\n1,1,1,1\nm,n,k,ldb\n1,1,1,1", "t.csv:3: m: expected a valid integer"),
+        ("Notes on how the m n k sizes were chosen\n1 2 3", "t.csv:1: a table needs a header"),
         ("m,n,k\n", "t.csv: it has no GEMM"),
         (b"m,n,k,name\n1,1,1,caf\xe9", "t.csv:2: not UTF-8"),
     ],

@@ -29,10 +29,8 @@ _NOT_RUN = re.compile(r"""(echo|printf)\s[^;&|]*$|(\w+ +)?\w+=("[^"`(]*"|'[^']*'
 _COMMENT = "#"  # stands for every call that is commented out
 _NAMES_A_FILE = re.compile(r"--(?:yaml|data)[ =]+(\S+)")
 _MAX_SCRIPT_LINE = 4096
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:(?:export|local|readonly) +)?(\w+)(\+?=)(.*)|\b(?:for|read) +\(*(\w+)""", re.MULTILINE
-)
-_LITERAL = re.compile(r"""\s*+(?:"([^"`]*)"|'([^']*)'|([^\s"'`();]*+))\s*+(?:#.*)?""")
+_ASSIGNMENT = re.compile(r"(?<![-\w])(\w++)([-+*/]?=|\+\+)(?=(.{0,4096}))|\b(?:for|read) +(\w+)")
+_LITERAL = re.compile(r"""\s*+(?:"([^"`]*)"|'([^']*)'|([^\s"'`();]*+))\s*+(?:[#;].*)?""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _LOOKS_LIKE_ROCBLAS = re.compile(r"--transpose[AB]|(-f|--function)[ =]+(?!matmul)", re.IGNORECASE)
 
@@ -119,7 +117,9 @@ def _constants(text: str) -> dict[str, str]:
         name = match[1] or match[4]
         literal = _LITERAL.fullmatch(match[3]) if match[2] == "=" and name not in values else None
         values[name] = "".join(filter(None, literal.groups())) if literal else None
-        if not literal and (program := _NAMED_PROGRAM.search(match[3] or "")):  # as in $(which rocblas-bench)
+        if not literal and (
+            program := _NAMED_PROGRAM.search((match[3] or "").partition(" -")[0])
+        ):  # as in $(which rocblas-bench)
             values[name] = program[0]
     return {name: value for name, value in values.items() if value is not None and len(value) < _MAX_SCRIPT_LINE}
 

@@ -30,7 +30,7 @@ _BENCH_ALIASES = {"swizzle_a": "swizzleA", "swizzle_b": "swizzleB", "rotating_bu
 _TEXT_COLUMNS = ("name", "category", "gpu_arch", "gpu_arch_exclude", "arch", "except_arch")
 _FRACTIONAL_COLUMNS = ("alpha", "beta", "floor_tflops")
 _TRANSPOSES = {"n": "N", "0": "N", "false": "N", "no": "N", "t": "T", "1": "T", "true": "T", "yes": "T"}
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*(?:(?!\1)[.,]0+)?")
 
 
@@ -55,7 +55,9 @@ def _find_header(text: str) -> _Header | None:
     for separator in ",\t;| ":
         for number, line in enumerate(islice(_lines(head, separator), _TITLE_LINES), start=1):
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if {"m", "n", "k"} <= set(titles := _titles(cells)):
+            titles = _titles(cells)
+            is_prose = separator == " " and 2 * sum(one in _COLUMNS or one in _ALIASES for one in titles) <= len(titles)
+            if {"m", "n", "k"} <= set(titles) and not is_prose:
                 return _Header(number, separator, titles)
     return None
 
@@ -152,7 +154,7 @@ class _Table:
         sizes = [row[index] for index in self._size_columns]
         if not all(map(str.isdigit, sizes)) or _SUMMARY.fullmatch(row[0]):
             first = next(filter(None, row), "")
-            if not "".join(row).strip("-:=") or first.startswith("#") or _titles(sizes) == list("mnk"):
+            if not "".join(row).strip("-:=") or first.startswith("#") or _titles(row) == titles:
                 return None
             is_heading = not any(sizes) or (sum(map(bool, row)) == 1 and not re.search(r"^\d|[,;\t|]\d", first))
             if is_heading or _SUMMARY.fullmatch(first):
