@@ -18,7 +18,8 @@ from pydantic import TypeAdapter
 from farm.model.base import Frozen
 from farm.model.errors import InputError
 from farm.model.history import DIGEST_FORMAT, Digest, Measures, Subject
-from farm.store.journal import JOURNAL, read_identity
+from farm.store.journal import JOURNAL
+from farm.store.runs import read_run
 
 DIGEST = "digest.jsonl.gz"
 _SUBJECTS = TypeAdapter(tuple[Subject, ...])
@@ -46,7 +47,7 @@ def read_digest(folder: Path, replay: Replay) -> Digest:
         stamp, subjects, measures = gzip.decompress((folder / DIGEST).read_bytes()).splitlines()
         if stamp == _stamp(journal_bytes):
             digest = Digest(_parse_subjects(subjects), Measures.model_validate_json(measures))
-            if read_identity(folder) == (digest.measures.run.run_id, digest.measures.run.started_at):
+            if (run := read_run(folder)) and run.run_id == digest.measures.run.run_id:
                 return digest
     digest = replay(folder)
     partial = folder / f".{DIGEST}.{os.getpid()}.partial"
