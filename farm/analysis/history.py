@@ -20,6 +20,7 @@ from farm.model.history import Breakage, CaseHistory, Digest, History, Point, Sl
 from farm.model.text import count_of
 
 RETIRED_AFTER_DAYS = 30  # without a run, after which a case or a model drops out of the overview
+_NOISY_SIGMA = math.log(1.1)
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class _Survey:
             [bool(case) and subject.case_id.startswith(case) for subject in subjects],
         ):
             if (found := wanted & np.array(matches, dtype=bool)).any():
-                return found
+                return np.asarray(found)
         raise InputError(f"no run has a case with the name or id '{case}'")
 
     def _examine(self, pool: Pool, standard: Standard) -> None:
@@ -174,10 +175,11 @@ class _Survey:
 
     def _trend(self, track: _Track) -> Trend:
         base, latest = float(track.findings.base[track.case]), float(track.findings.latest[track.case])
-        change = track.change
+        change, sigma = track.change, float(track.findings.sigmas[track.case])
         return Trend(
             likeness=track.pool.likeness._asdict(),
             runs=track.runs,
+            noise=None if math.isnan(sigma) else math.expm1(sigma),
             time_s=math.exp(latest),
             baseline_time_s=None if math.isnan(base) else math.exp(base),
             ratio=None if math.isnan(base) else math.exp(latest - base),
@@ -214,6 +216,8 @@ class _Survey:
         latest = [tracks[-1] for tracks in by_case if self._is_recent[tracks[-1].last_run]]
         if few := sum(track.runs < 2 * MIN_RUNS for track in latest):
             yield f"{count_of(few, 'case')} timed in fewer than the {2 * MIN_RUNS} like runs that a step needs"
+        if noisy := sum(bool(track.findings.sigmas[track.case] > _NOISY_SIGMA) for track in latest):
+            yield f"{count_of(noisy, 'case')} varied by over 10% from run to run, which can hide a step"
         if any(run == self._pinned for run, _ in self._slow):
             yield "the whole machine was slow in the baseline, so drift is measured from the runs around it"
         elif self._pinned is not None and (count := sum(np.isnan(one.findings.base[one.case]) for one in latest)):

@@ -55,6 +55,7 @@ class Findings(NamedTuple):
     changes: dict[int, Change]  # by case
     base: Array  # each case's log time in the baseline, or NaN
     latest: Array
+    sigmas: Array
     slow_runs: dict[int, float]  # by how much, as a log
 
 
@@ -96,7 +97,7 @@ def examine(timings: Timings, calendar: Calendar, standard: Standard, wanted: Ar
             latest[case] = series.median(for_drift[own][cuts[-1].at :][-series.LEVEL_RUNS :])
             if calendar.pinned is None:
                 base[case] = series.median(for_drift[own][: cuts[0].at][: series.LEVEL_RUNS])
-    return Findings(_aligned(changes, calendar.environments), base, latest, slow_runs)
+    return Findings(_aligned(changes, calendar.environments), base, latest, sigmas, slow_runs)
 
 
 def _aligned(changes: dict[int, Change], environments: Array) -> dict[int, Change]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaln, stdtr
+from scipy.special import betaln, stdtr  # type: ignore[import-untyped]
 
 Array = NDArray[Any]
 
@@ -53,7 +53,7 @@ def running_median(rows: Array) -> Array:
     padded = np.pad(rows, [(0, 0), (2, 2)], mode="reflect")
     a, b, c, d, e = (padded[:, shift : shift + rows.shape[1]] for shift in range(5))
     low, high = np.maximum(np.minimum(a, b), np.minimum(c, d)), np.minimum(np.maximum(a, b), np.maximum(c, d))
-    return np.clip(e, np.minimum(low, high), np.maximum(low, high))
+    return np.asarray(np.clip(e, np.minimum(low, high), np.maximum(low, high)))
 
 
 def without_spikes(rows: Array, smooth: Array, sigmas: Array) -> Array:
@@ -177,7 +177,7 @@ class Series:
         """How far the latest runs are from the pinned one, or else from the first ones, steps aside."""
         values, runs = self.values - self.stairs(cuts), len(self.values)
         later = runs if pinned_day is None else np.count_nonzero(self.days > pinned_day)
-        count = min(level_runs(runs), later)
+        count = int(min(level_runs(runs), later))
         if count < MIN_RUNS or count == runs:
             return None
         latest, earlier = values[-count:], values[:-count]

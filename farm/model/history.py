@@ -73,6 +73,7 @@ class Trend(Frozen):
 
     likeness: dict[str, object]
     runs: int
+    noise: float | None  # from run to run, as a fraction of the time; None with too few runs
     time_s: float  # the median of the latest runs
     baseline_time_s: float | None  # in the pinned run, or else the median of the first runs
     ratio: float | None  # of those two, whether or not it is beyond the noise

@@ -89,8 +89,8 @@ def _print_overview(history: History, console: Console) -> None:
     """What happened on one night is told once, the latest night first."""
     events: dict[tuple[Run, str, str, object], list[tuple[CaseHistory, Step | Breakage]]] = defaultdict(list)
     for case in history.results:
-        steps = [step for trend in case.trends for step in trend.lasting_steps]
-        for event in [*steps, *filter(None, [case.breakage])]:
+        own: list[Step | Breakage | None] = [step for trend in case.trends for step in trend.lasting_steps]
+        for event in filter(None, [*own, case.breakage]):
             what = "began to fail" if isinstance(event, Breakage) else "got slower" if event.ratio > 1 else "got faster"
             events[event.run, case.arch, what, event.environment].append((case, event))
     ordered = sorted(events, key=lambda key: (key[2] == "began to fail", key[0].started_at), reverse=True)
@@ -148,7 +148,8 @@ def _print_case(case: CaseHistory, history: History, console: Console) -> None:
         if trend.drift:
             _say(console, f"  drifted {percent_text(trend.drift)} from {_base_text(history)}, steps aside", "yellow")
         elif not trend.steps:
-            _say(console, "  no step or drift beyond the noise and the threshold")
+            noise = "too few runs to tell" if trend.noise is None else f"runs vary by about {trend.noise:.1%}"
+            _say(console, f"  no step or drift found; {noise}")
     if case.breakage:
         _say(console, f"  began to fail ({case.breakage.verdict}) {_when_text(case.breakage)}", "red")
         _say(console, f"    {_environment_text(case.breakage)}")

@@ -111,6 +111,12 @@ def test_slow_nights_are_the_machines_but_a_slowdown_that_lasts_is_every_cases()
     assert steps(ask(digests_of(times_s))) == {f"case-{n}": [("night-30", 1.3)] for n in range(20)}
 
 
+def test_an_answer_says_when_noise_could_hide_a_step():
+    history = ask(digests_of(quiet_times() * (quiet_times() / 1e-3) ** np.where(np.arange(30), 0, 29)), case="case-0")
+    assert history.results[0].trends[0].noise == pytest.approx(0.23, abs=0.08)
+    assert history.notices == ("1 case varied by over 10% from run to run, which can hide a step",)
+
+
 def test_moving_to_a_slower_card_is_no_step():
     times_s, cards = quiet_times(cases=90), np.random.default_rng(0).integers(3, size=(40, 90))
     cards[:25, 0], cards[25:, 0] = 0, 2

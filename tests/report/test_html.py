@@ -147,7 +147,7 @@ def test_a_comparison_leads_with_its_own_verdict_and_its_largest_changes(show):
     )
     summary = summary_of(*[V.PASSED] * 4)
     page = show(render_comparison(comparison, summary))
-    assert page.inner_text("h1") == "FAILED"
+    assert page.inner_text("h1") == "REGRESSED"
     assert page.inner_text(".grid a.bad") == "2 regressions 4 passed"
     assert page.locator(".changes b").all_text_contents() == ["+100.0%", "+20.0%", "-50.0%"]
     twice, _, half = (bar.bounding_box() for bar in page.locator(".bar .size").all())

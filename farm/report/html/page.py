@@ -11,6 +11,7 @@ from farm.model.comparison import Comparison
 from farm.model.errors import ExitCode
 from farm.model.summary import FailureGroup, Result, Summary
 from farm.report import wording
+from farm.report.comparison import headline as comparison_headline
 from farm.report.html import cases, changes, devices, overview, roofline
 
 if TYPE_CHECKING:
@@ -37,12 +38,13 @@ def prepare() -> None:
 
 def _render(summary: Summary, comparison: Comparison | None, *, is_comparison: bool) -> str:
     subject = comparison if comparison and is_comparison else summary
+    headline = comparison_headline(subject) if isinstance(subject, Comparison) else wording.STATUS[subject.exit_code]
     template = _environment().get_template("page.html")
     return template.render(
         summary=summary,
         comparison=comparison,
         is_comparison=is_comparison,
-        status=wording.STATUS[subject.exit_code] + " (simulated)" * summary.simulated,
+        status=headline.partition(":")[0] + " (simulated)" * summary.simulated,
         tone={ExitCode.PASSED: "good", ExitCode.FAILED: "bad"}.get(subject.exit_code, "warn"),
         lead=overview.lead(summary, comparison),
         counts=overview.worst_first(subject.counts.items()),
