@@ -13,7 +13,7 @@ from farm.model.dtypes import SPELLINGS
 from farm.model.errors import InputError
 from farm.model.known_bugs import KnownBug
 from farm.model.paths import TORCH
-from farm.suite.importers.record_case import Record, is_on
+from farm.suite.importers.record_case import INEXPRESSIBLE, Record, is_on
 from farm.suite.importers.records import usual_spelling
 from farm.suite.yaml_tree import Node, Place
 
@@ -27,10 +27,12 @@ Pattern = tuple[Place, Record]
 
 
 def read_patterns(node: Node) -> list[Pattern]:
-    return [
+    """Less those of features that never run here, such as grouped GEMM: they have nothing to excuse."""
+    patterns = (
         (item.place, {usual_spelling(key): value.text(key) for key, value in item.mapping("a known bug").items()})
         for item in node.items()
-    ]
+    )
+    return [(place, bug) for place, bug in patterns if not any(is_on(bug[key]) for key in bug.keys() & INEXPRESSIBLE)]
 
 
 class ListedBugs:
