@@ -1,6 +1,5 @@
 """Synthetic nights for `farm history`: a matrix of times, a run to a row, and the digests or folders that hold it."""
 
-import json
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -10,6 +9,7 @@ from farm.model.fleet import Device
 from farm.model.history import Digest, Measures, Run, Subject
 from farm.store.digest import DIGEST, encode
 from farm.store.journal import JOURNAL
+from tests.support.records import plan_of
 
 
 def noisy_times(rng, runs, cases, noise=0.015):
@@ -53,9 +53,10 @@ def digests_of(times_s, device=lambda night: {}, verdicts=None, cards=None, days
 
 
 def write_folders(digests, runs_dir):
-    """Each journal has only its first few fields, so these folders can be read through their digests alone."""
+    """Each journal has only an empty plan, so these folders say nothing except through their digests."""
     for digest in digests:
         run = digest.measures.run
         (folder := runs_dir / run.run_id).mkdir(parents=True)
-        size = (folder / JOURNAL).write_text(json.dumps({"run_id": run.run_id, "started_at": str(run.started_at)}))
+        plan = plan_of().model_copy(update={"run_id": run.run_id, "started_at": run.started_at})
+        size = (folder / JOURNAL).write_text(plan.model_dump_json() + "\n")
         (folder / DIGEST).write_bytes(encode(digest, size))
