@@ -37,6 +37,7 @@ class RayCluster:
             "RAY_AUTH_MODE": "disabled",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+            "RAY_raylet_start_wait_time_s": "120",  # Ray's 30 s can pass on a busy machine
             "TEST_GATE": str(self.home),
         }
         self._port = free_port()
