@@ -1,0 +1,149 @@
+"""The whole service: the CronJobs' own commands, on a cluster with token auth, through a Pushgateway to Prometheus.
+
+A machine joins with `farm node start`; then come a green night, a qualify and a red night. Only the GPUs are faked.
+"""
+
+import json
+import os
+import re
+import signal
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from string import Template
+from types import SimpleNamespace
+
+import pytest
+
+from tests.deploy.servers import ROOT, output_of, pod_of_cron_job, prometheus, pushgateway, rendered
+from tests.support.clusters import JobsCluster, free_port
+from tests.support.commands import BIN, Started, fake_gpus, read_summary, start_farm, wait_until
+
+pytestmark = [pytest.mark.xdist_group("service"), pytest.mark.timeout(600)]
+KERNEL = Path(__file__).with_name("kernel.py")
+
+
+def filled(expression, variables):
+    return Template(expression).substitute(variables)
+
+
+def agent_ports():
+    """A raylet that has to learn these from its agents gives up on them on a busy machine."""
+    names = ("dashboard-agent-grpc", "dashboard-agent-listen", "metrics-export", "runtime-env-agent")
+    return [f"--{name}-port={free_port()}" for name in names]
+
+
+def join(cluster):
+    """Two gfx942, behind the kind of iGPU that a host's CPU has."""
+    gpus = fake_gpus("gfx1036", "gfx942", "gfx942")
+    gpus["PYTHONPATH"] = os.pathsep.join([gpus["PYTHONPATH"], str(Path(__file__).with_name("fake_amd"))])
+    small = ["--node-ip-address=127.0.0.1", "--object-store-memory=80000000", "--num-cpus=0"]
+    arguments = ["node", "start", "--address", cluster.address, "--arch", "cdna", "--", *small, *agent_ports()]
+    return start_farm(*arguments, env=cluster.env | gpus | {"FARM_HOST": "node7"})
+
+
+def run_cron_job(container, addresses, token, folder, shorter):
+    """As the kubelet would, with the cluster's names and Secret filled in. `shorter` stands in for long `args`."""
+    environment = {
+        one["name"]: addresses.get(one["value"], one["value"]) if "value" in one else token for one in container["env"]
+    }
+    words = [*container["command"], *(word for given in container["args"] for word in shorter.get(given, [given]))]
+    name, *arguments = (re.sub(r"\$\((\w+)\)", lambda match: environment[match[1]], word) for word in words)
+    folder.mkdir()  # each pod starts with nothing
+    return Started(BIN / name, *arguments, env=environment | {"HOME": str(folder)}, cwd=folder).finish()
+
+
+@pytest.fixture(scope="module")
+def week(tmp_path_factory):
+    folder, objects = tmp_path_factory.mktemp("service"), rendered(ROOT / "k8s/overlays/amd")
+    (suite := folder / "nightly.yaml").write_text("cases: [{name: tiles, m: 32..34, n: 32, k: 32}]")
+    quick = [f"--suite={suite}", f"--kernel={KERNEL}:gemm", "--rotating=1", "--time-budget=50ms"]
+    # The faked GPUs' times are those of a busy CPU, which must not pass for a slow card or a regression.
+    shorter = {
+        "farm-nightly": {"--suite=all": [*quick, "--threshold=100000"]},
+        "farm-qualify": {"--suite=all": [*quick, "--slower-than=100000"], "--soak=10m": ["--soak=100ms"]},
+    }
+    with ExitStack() as stack:
+        gateway = stack.enter_context(pushgateway())
+        ask, began_at = stack.enter_context(prometheus(folder, gateway)), time.time()
+        cluster = stack.enter_context(
+            closing(JobsCluster("--num-gpus=0", *agent_ports(), env={"RAY_worker_niceness": "0"}))
+        )
+        stack.callback((node := join(cluster)).kill_all)
+        assert any("Ray runtime started" in line for line in node.process.stdout), node.finish().output
+        addresses = {"http://farm-head-svc:8265": cluster.url, "http://farm-pushgateway:9091": gateway}
+
+        def run(cron_job, pod):
+            (container,) = pod_of_cron_job(objects["CronJob", cron_job])["spec"]["containers"]
+            return run_cron_job(container, addresses, cluster.token, folder / pod, shorter.get(cron_job, {}))
+
+        def query(expression):
+            return ask("query", {"query": expression})["result"]
+
+        green, qualify = run("farm-nightly", "green"), run("farm-qualify", "qualify")
+        assert (green.exit_code, qualify.exit_code) == (0, 0), green.output + qualify.output
+        wait_until(lambda: query('farm_run_success{job="farm_qualify"}'))
+        (cluster.home / "broken").touch()
+        red = run("farm-nightly", "red")
+        assert red.exit_code == 1, red.output
+        wait_until(lambda: query('farm_run_success{job="farm"} == 0 unless on () farm_progress_cases_planned'))
+        yield SimpleNamespace(ask=ask, query=query, run=run, began_at=began_at, cluster=cluster, node=node)
+
+
+def test_the_head_keeps_each_run_and_compares_a_night_with_the_night_before(week):
+    green, qualify, red = sorted(map(read_summary, week.cluster.runs_dir.glob("2*")), key=lambda run: run["started_at"])
+    assert (green["counts"]["passed"], green["comparison"], green["simulated"]) == (3, None, False)
+    devices = [(one["device"], one["verdict"]) for one in qualify["qualification"]]
+    assert devices == [("node7/0000:c2:00", "good"), ("node7/0000:c3:00", "good")]
+    assert (red["comparison"]["base_run_id"], red["comparison"]["counts"]["broken"]) == (green["run_id"], 1)
+    pruned = week.run("farm-prune", "prune")
+    assert (pruned.exit_code, "leaving 3" in pruned.stdout) == (0, True), pruned.output
+
+
+def test_promtool_accepts_the_metrics_of_each_run(week):
+    for run in week.cluster.runs_dir.glob("2*"):
+        assert output_of("promtool", "check", "metrics", input=(run / "metrics.prom").read_text()) == ""
+
+
+def test_the_red_night_raises_one_alert_and_the_others_none(week):
+    wait_until(lambda: week.query('ALERTS{alertstate="firing"}'))
+    (alert,) = week.ask("alerts", {})["alerts"]
+    assert alert["annotations"]["summary"] == "nightly on gfx942 has failing cases: 1"
+    ever = week.query('count by (alertname) (count_over_time(ALERTS{alertstate="firing"}[1h]))')
+    assert [one["metric"]["alertname"] for one in ever] == ["FarmCasesFailing"]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "deploy/grafana/dashboards").iterdir()), ids=lambda path: path.stem)
+def test_every_variable_and_every_panel_has_data(week, path):
+    dashboard = json.loads(path.read_text())
+    everything, picked = {"job": "farm", "__range": "1h"}, {"job": "farm", "__range": "1h"}
+
+    for variable in dashboard["templating"]["list"]:
+        if variable["type"] == "query":
+            selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            (value,) = week.ask(f"label/{label}/values", {"match[]": filled(selector, picked)})
+            everything[variable["name"]], picked[variable["name"]] = variable["allValue"], value
+    assert {"suite", "arch"} <= picked.keys()
+
+    empty = []
+    for panel in dashboard["panels"]:
+        assert panel["datasource"]["uid"] == "${datasource}"
+        for target in panel["targets"]:
+            # Progress is there only while a run goes on.
+            is_instant = target["instant"] and "farm_progress" not in target["expr"]
+            now = time.time()
+            route, span = (
+                ("query", {}) if is_instant else ("query_range", {"start": week.began_at, "end": now, "step": 0.25})
+            )
+            for values in (everything, picked):
+                if not week.ask(route, {"query": filled(target["expr"], values), **span})["result"]:
+                    empty.append((panel["title"], target["expr"]))
+            assert not week.ask(route, {"query": filled(target["expr"], picked | {"arch": "gfx950"}), **span})["result"]
+    assert not empty
+
+
+def test_sigterm_takes_the_node_out_and_leaves_no_process(week):
+    assert week.node.process.poll() is None
+    week.node.process.send_signal(signal.SIGTERM)
+    wait_until(lambda: week.node.process.poll() is not None and not week.node.survivors(), timeout_s=45)
+    assert "this node offers 2 x gfx942" in week.node.finish().stderr
