@@ -38,6 +38,7 @@ class RayCluster:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "disabled:",
             "RAY_raylet_start_wait_time_s": "120",  # Ray's 30 s can pass on a busy machine
+            "RAY_worker_niceness": "0",  # at Ray's 15, other tests starve the workers
             "TEST_GATE": str(self.home),
         }
         self._port = free_port()
@@ -47,12 +48,11 @@ class RayCluster:
     def add_node(self, *options, env=None):
         head = ["--head", f"--port={self._port}", *self._dashboard]
         role = [f"--address={self.address}"] if self._nodes else head
-        common = [
-            "--node-ip-address=127.0.0.1",
-            "--object-store-memory=80000000",
-            f"--dashboard-agent-listen-port={free_port()}",
-        ]
+        common = ["--node-ip-address=127.0.0.1", "--object-store-memory=80000000"]
         common += ["--min-worker-port=0", "--max-worker-port=0"]
+        # Left to choose its ports, an agent that is slow to start makes the raylet abort.
+        agents = ("dashboard-agent-listen", "dashboard-agent-grpc", "metrics-export", "runtime-env-agent")
+        common += [f"--{agent}-port={free_port()}" for agent in agents]
         node = Started(BIN / "ray", "start", *role, *common, *options, env=self.env | (env or {}))
         self._nodes.append(node)
         assert node.finish().exit_code == 0, node.output
