@@ -23,6 +23,8 @@ try:
     print(f"{len(load_suites(sys.argv[1:2], sys.argv[2:])[0].entries_for(None)):,} cases")
 except InputError as error:
     print("refused:", str(error).split(": ", 1)[1])
+# Not getrusage's peak, which a child inherits from its parent.
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 """
 
 
@@ -44,9 +46,9 @@ def _files(cases: int) -> Iterator[tuple[str, str, str]]:
 def _measure(title: str, *arguments: Path) -> None:
     started = time.monotonic()
     with subprocess.Popen([sys.executable, "-c", _LOAD, *arguments], stdout=subprocess.PIPE, text=True) as process:
-        outcome = process.stdout.read().strip()
+        outcome, peak_kib = process.stdout.read().splitlines()
         usage = os.wait4(process.pid, 0)[2]
-    cpu_s, wall_s, peak_mb = usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss * 1024 / 1e6
+    cpu_s, wall_s, peak_mb = usage.ru_utime + usage.ru_stime, time.monotonic() - started, int(peak_kib) * 1024 / 1e6
     print(f"{title:28} {cpu_s:6.1f} {wall_s:7.1f} {peak_mb:8,.0f}  {outcome}", flush=True)
 
 
