@@ -17,7 +17,7 @@ from typing import Protocol
 from rich.console import Console
 
 from farm.analysis.summary import summarise
-from farm.model.errors import ExitCode, FarmError, InputError
+from farm.model.errors import ExitCode, FarmError
 from farm.model.events import ArchUnavailable, Event, Finished, Notice, Stopped
 from farm.model.fleet import Fleet
 from farm.model.messages import Task
@@ -31,7 +31,7 @@ from farm.report.files import write_reports
 from farm.report.progress import Progress
 from farm.schedule.decisions import ArchDone, Assign, Dismiss
 from farm.schedule.scheduler import Scheduler
-from farm.store.journal import JournalError, JournalWriter, read_journal
+from farm.store.journal import JournalError, JournalWriter, read_events
 
 _TICK_S = 0.5
 _MAX_EVENTS_AT_ONCE = 64
@@ -169,11 +169,7 @@ def survey_fleet(where: Where) -> Fleet:
 
 
 def report(plan: Plan, folder: Path, unrecorded: Sequence[Stopped] = ()) -> Summary:
-    try:
-        recorded = read_journal(folder)[1]
-    except InputError:  # the disk filled before the plan was whole
-        recorded = iter(())
-    summary = summarise(plan, chain(recorded, unrecorded))
+    summary = summarise(plan, chain(read_events(folder), unrecorded))
     problems = [*(event.reason for event in unrecorded), *write_reports(summary, folder)]
     if not problems:
         return summary

@@ -1,5 +1,6 @@
 """The `farm` command: its subcommands, and the one place where an error becomes a message and an exit code."""
 
+import gc
 import io
 import pkgutil
 import sys
@@ -20,6 +21,7 @@ class _Farm(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell must not end a run
             sys.stdout.reconfigure(errors="backslashreplace")
+        gc.set_threshold(200_000)  # or most of a large run's time goes to collections that find nothing
         try:
             return super().invoke(ctx)
         except FarmError as error:

@@ -22,11 +22,15 @@ class Verdict(StrEnum):
 
     @property
     def is_failure(self) -> bool:
-        return self in (Verdict.MISMATCH, Verdict.CRASHED, Verdict.TIMEOUT, Verdict.ERROR, Verdict.SLOW)
+        return self in _FAILURES
 
     @property
     def has_run(self) -> bool:
-        return self not in (Verdict.UNSUPPORTED, Verdict.NOT_RUN)
+        return self not in _UNRUN
+
+
+_FAILURES = frozenset((Verdict.MISMATCH, Verdict.CRASHED, Verdict.TIMEOUT, Verdict.ERROR, Verdict.SLOW))
+_UNRUN = frozenset((Verdict.UNSUPPORTED, Verdict.NOT_RUN))
 
 
 StopReason = Literal["steady", "samples", "budget"]

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+_NONE_GIVEN: set[str] = set()
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(
@@ -13,6 +15,10 @@ class Frozen(BaseModel):
         ser_json_bytes="base64",
         val_json_bytes="base64",
     )
+
+    def model_post_init(self, context: object, /) -> None:
+        # Pydantic's note of which fields were given is a third of a large run's memory, and nothing here reads it.
+        object.__setattr__(self, "__pydantic_fields_set__", _NONE_GIVEN)
 
 
 def first_complaint(error: ValueError) -> tuple[str | None, str]:

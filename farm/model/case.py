@@ -99,6 +99,9 @@ class Case(Frozen):
             raise ValueError("give either pad or lda, ldb and ldd, not both")
         return cls(**fields, lda=case.lda + pad, ldb=case.ldb + pad, ldd=case.ldd + pad)
 
+    def model_post_init(self, context: object, /) -> None:
+        """`_resolve` needs to know which fields were given."""
+
     @model_validator(mode="after")
     def _resolve(self) -> Self:
         given, values = self.__pydantic_fields_set__, self.__dict__

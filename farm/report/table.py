@@ -2,6 +2,8 @@
 
 import csv
 import io
+from functools import lru_cache
+from operator import itemgetter
 
 from farm.model.case import OWN_FIELDS
 from farm.model.summary import Summary
@@ -9,6 +11,8 @@ from farm.model.text import printable
 
 _LEADING = ("case_id", "name", "arch", "kernel", "verdict", "time_s", "tflops")
 _TRAILING = ("composed", "simulated", "device", "blame", "culprit", "intermittent", "reason", "source")
+_WORDS = (str, bool)
+_own_fields = itemgetter(*OWN_FIELDS)
 _SPEED = ("gbps", "roofline_share", "calls")
 _TIMING = ("spread", "stopped_by", "host_s", "launch_bound", "graph_s")
 
@@ -22,7 +26,7 @@ def render_csv(summary: Summary) -> str:
     for result in summary.results:
         row = [
             *(getattr(result, name) for name in _LEADING),
-            *(result.case[name] for name in OWN_FIELDS),
+            *_own_fields(result.case),
             result.validation.error_over_bound if result.validation is not None else None,
             " ".join(result.validation.checks) if result.validation is not None else None,
             result.trace and result.trace.fell_back,
@@ -31,15 +35,14 @@ def render_csv(summary: Summary) -> str:
             *(getattr(result, name) for name in _SPEED),
             *(result.timing and getattr(result.timing, name) for name in _TIMING),
         ]
-        writer.writerow(map(_cell, row))
+        writer.writerow([_cell(value) if isinstance(value, _WORDS) else value for value in row])
     return output.getvalue()
 
 
-def _cell(value: object) -> object:
+@lru_cache(maxsize=1024)  # most columns repeat a few words
+def _cell(value: str | bool) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    if not isinstance(value, str):
-        return value
     text = printable(value)
     # A spreadsheet would run these as formulas.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t") else text

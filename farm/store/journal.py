@@ -7,6 +7,7 @@ submitter loses at most the lines that it was writing, and a reader ignores a ha
 import fcntl
 import os
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -82,20 +83,21 @@ def read_journal(folder: Path) -> tuple[Plan, Iterator[Event]]:
     written_as = _head(path).get("format", JOURNAL_FORMAT)
     if written_as != JOURNAL_FORMAT:
         raise InputError(f"{path} is in format {written_as}, and this farm reads {JOURNAL_FORMAT}; upgrade it")
-    lines = _whole_lines(path)
     try:
-        plan = Plan.model_validate_json(next(lines, b""))
+        plan = Plan.model_validate_json(next(_whole_lines(path), b""))
     except ValidationError as error:
         raise InputError(f"{path}:1: no whole plan; the run never started, or this is not a journal") from error
+    return plan, read_events(folder)
 
-    def events() -> Iterator[Event]:
-        for number, line in enumerate(lines, start=2):
-            try:
-                yield _EVENT.validate_json(line)
-            except ValidationError as error:
-                raise InputError(f"{path}:{number}: damaged, or written by a newer farm") from error
 
-    return plan, events()
+def read_events(folder: Path) -> Iterator[Event]:
+    """For a reader that has the plan already."""
+    path = folder / JOURNAL
+    for number, line in islice(enumerate(_whole_lines(path), start=1), 1, None):
+        try:
+            yield _EVENT.validate_json(line)
+        except ValidationError as error:
+            raise InputError(f"{path}:{number}: damaged, or written by a newer farm") from error
 
 
 def _head(path: Path) -> dict[str, Any]:
