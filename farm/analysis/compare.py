@@ -123,7 +123,7 @@ def _compare_case(old: Reading | None, new: Reading, speed: Judgement | None) ->
 
 def _what_would_settle(speed: Judgement, base_measures: int, new_measures: int) -> str:
     if speed.load_differs:
-        return "the machine was busier in one run than in the other; run both on a quiet one"
+        return "other work disturbed a run; use a quiet machine, or one thread to a share (--workers)"
     if new_measures <= base_measures:
         return "too near the noise; `farm submit --baseline` measures suspects again"
     return "too near the noise even when measured again; a quieter device, or a higher --threshold, would settle it"

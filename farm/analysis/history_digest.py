@@ -13,7 +13,7 @@ def digest_of(summary: Summary) -> Digest:
     setups: dict[tuple[str, Likeness], int] = {}
     times_s, setup_numbers = [0.0] * len(summary.results), [0] * len(summary.results)
     for place, result in enumerate(summary.results):
-        if settings and result.timing and result.time_s and result.device:
+        if settings and result.timing and not result.timing.starved and result.time_s and result.device:
             setup = (result.device, likeness(devices[result.device], settings, result.timing))
             times_s[place], setup_numbers[place] = result.time_s, setups.setdefault(setup, len(setups))
     measures = Measures(

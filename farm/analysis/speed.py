@@ -69,6 +69,7 @@ class _Shift(NamedTuple):
     raw: float
     load: float  # the yardstick's own shift
     own_variance: float
+    starved: bool
     attempts_factor: float  # what multiplies the variance between attempts
 
 
@@ -85,7 +86,11 @@ def judge(
         for dtype in {pair.dtype for pair in pairs}
     }
     estimates = [shift.raw - by_dtype[shift.dtype].share * shift.load for shift in shifts]
-    calm = [estimate for estimate, shift in zip(estimates, shifts, strict=True) if abs(shift.load) < _SAME_LOAD]
+    calm = [
+        estimate
+        for estimate, shift in zip(estimates, shifts, strict=True)
+        if abs(shift.load) < _SAME_LOAD and not shift.starved
+    ]
     attempt_sd = noise.assumed
     if len(calm) >= _MIN_CASES_TO_LEARN_FROM:
         attempt_sd = min(max(_cautious_sd(calm) / math.sqrt(2), noise.least), noise.most)
@@ -95,7 +100,9 @@ def judge(
     for shift, estimate in zip(shifts, estimates, strict=True):
         variance = shift.own_variance + shift.attempts_factor * attempt_sd**2 + noise.of_a_run**2
         sd = math.sqrt(variance + (by_dtype[shift.dtype].sd * shift.load) ** 2)
-        if abs(estimate) > max(threshold, z * sd):
+        if shift.starved:
+            change = Change.UNCLEAR
+        elif abs(estimate) > max(threshold, z * sd):
             change = Change.SLOWER if estimate > 0 else Change.FASTER
         elif abs(estimate) <= threshold and abs(estimate) + _SAME_Z * sd <= _SAME_RULES_OUT * threshold:
             change = Change.SAME
@@ -103,7 +110,8 @@ def judge(
             change = Change.UNCLEAR
         interval = math.exp(estimate - z * sd), math.exp(estimate + z * sd)
         is_suspect = estimate > max(threshold, sd) or (change == Change.UNCLEAR and estimate + sd > 3 * threshold)
-        judgements.append(Judgement(change, math.exp(estimate), interval, is_suspect, abs(shift.load) >= _SAME_LOAD))
+        load_differs = shift.starved or abs(shift.load) >= _SAME_LOAD
+        judgements.append(Judgement(change, math.exp(estimate), interval, is_suspect, load_differs))
     return judgements
 
 
@@ -112,7 +120,7 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
 
     `quiet_s` is the quickest that the yardstick has been, or 0 if there is none to go by.
     """
-    base, new, _ = pair
+    base, new = ([measure for measure in side if not measure.starved] or side for side in (pair.base, pair.new))
 
     def load(measure: Measure) -> float:
         return math.log(measure.yardstick_s / quiet_s) if measure.yardstick_s and quiet_s else 0
@@ -132,6 +140,7 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
         raw=math.log(after.time_s / before.time_s),
         load=load(after) - load(before),
         own_variance=variance(before) / befores + variance(after) / afters,
+        starved=before.starved or after.starved,
         attempts_factor=_of_a_median(befores) + (_of_a_median(afters) if len(new) > 1 else _UNCONFIRMED),
     )
 
@@ -142,7 +151,7 @@ def _of_a_median(count: int) -> float:
 
 
 def _sensitivity(shifts: Sequence[_Shift]) -> _Sensitivity | None:
-    shares = [shift.raw / shift.load for shift in shifts if abs(shift.load) >= 2 * _SAME_LOAD]
+    shares = [shift.raw / shift.load for shift in shifts if abs(shift.load) >= 2 * _SAME_LOAD and not shift.starved]
     if len(shares) < _MIN_CASES_TO_LEARN_FROM:
         return None
     # Kept within what load can explain, or a slowdown of every case could pass for it.

@@ -14,7 +14,7 @@ def symptom_of(result: Result) -> str:
     reason = result.reason or ""
     if result.verdict == Verdict.MISMATCH:
         detail = (result.validation is not None and result.validation.pattern) or ""
-        detail = re.sub(r" at D\[.*?\]", "", detail)
+        detail = re.sub(r"\d+x\d+ | at D\[.*?\]", "", detail)
     elif result.verdict == Verdict.CRASHED:
         detail = reason.removeprefix("the kernel's process ").partition(" (known bug")[0]
     else:

@@ -24,7 +24,7 @@ def show(run: str, runs_dir: Path, address: str | None, as_json: bool, wanted: s
     from farm.remote.lookup import local_run
     from farm.report.console import plain_console, print_summary
     from farm.report.explain import explain
-    from farm.report.files import REPORTS
+    from farm.report.files import json_lines
     from farm.store.journal import read_journal
 
     folder = local_run(run, runs_dir, address)
@@ -33,7 +33,7 @@ def show(run: str, runs_dir: Path, address: str | None, as_json: bool, wanted: s
         results = summary.results_for(wanted)
         click.echo("\n".join(result.model_dump_json() if as_json else explain(result) for result in results))
     elif as_json:
-        click.echo(REPORTS["summary.json"](summary), nl=False)
+        sys.stdout.writelines(json_lines(summary))
     else:
         print_summary(summary, folder, plain_console())
     sys.exit(summary.exit_code)

@@ -141,5 +141,6 @@ class Timer:
             spread=spread_of(self._samples_s),
             host_s=host_s,
             launch_bound=host_s is not None and host_s >= _LAUNCH_BOUND_SHARE * min(self._samples_s),
+            starved=self._yardstick.is_starved,
             yardstick_s=self._yardstick.time_s(self._medians_s[-1]),
         )

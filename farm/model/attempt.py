@@ -54,6 +54,7 @@ class Timing(Frozen):
     host_s: float | None = None  # to enqueue one launch on a GPU
     launch_bound: bool = False  # the device waited for the host, so this is the host's speed
     yardstick_s: float | None = None  # on a CPU: a fixed piece of other work, timed between the samples
+    starved: bool = False  # on a CPU: its threads kept waiting for cores that other processes had
     graph_s: float | None = None  # one launch's share of a replayed graph: another measure, never mixed with this one
     telemetry: Telemetry | None = None
 

@@ -23,6 +23,7 @@ class Measure(Frozen):
     time_s: float
     error: float  # relative, as its own samples show it; that is only part of the noise between runs
     yardstick_s: float | None = None
+    starved: bool = False
 
     @classmethod
     def of(cls, timing: Timing, device: str) -> "Measure":
@@ -35,6 +36,7 @@ class Measure(Frozen):
             time_s=max(timing.median_s, 1e-12),
             error=_ERROR_PER_SPREAD * spread / math.sqrt(len(timing.samples_s)),
             yardstick_s=timing.yardstick_s,
+            starved=timing.starved,
         )
 
 

@@ -1,6 +1,6 @@
 """Writes every report, and the digest for `farm history`, into the run folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from farm.analysis.history_digest import digest_of
@@ -9,12 +9,12 @@ from farm.report.html import render_run
 from farm.report.junit import render_junit
 from farm.report.markdown import render_markdown
 from farm.report.metrics import render_metrics
+from farm.report.pts import pts_files
 from farm.report.table import render_csv
 from farm.store.digest import DIGEST, encode
 from farm.store.journal import JOURNAL
 
 REPORTS: dict[str, Callable[[Summary], str]] = {
-    "summary.json": lambda summary: summary.model_dump_json(indent=1) + "\n",
     "summary.md": render_markdown,
     "junit.xml": render_junit,
     "results.csv": render_csv,
@@ -23,22 +23,35 @@ REPORTS: dict[str, Callable[[Summary], str]] = {
 }
 
 
+def json_lines(summary: Summary) -> Iterator[str]:
+    """summary.json with a line to each result, so that a large one never has to be in memory whole."""
+    yield summary.model_dump_json(indent=1, exclude={"results"}).removesuffix("\n}") + ',\n "results": ['
+    for number, result in enumerate(summary.results):
+        yield f"{',' * bool(number)}\n  {result.model_dump_json()}"
+    yield "\n ]\n}\n"
+
+
 def write_reports(summary: Summary, folder: Path) -> list[str]:
     """Returns what went wrong. One report that cannot be written does not stop the others."""
     problems = []
-    for name in (*REPORTS, DIGEST):
-        # Whoever watches the folder never sees half a file.
-        partial = folder / f".{name}.partial"
+    for name, parts in _contents(summary, folder):
+        path = folder / name
+        partial = path.with_name(f".{path.name}.partial")  # whoever watches the folder never sees half a file
         try:
-            partial.write_bytes(_content(name, summary, folder))
-            partial.replace(folder / name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                file.writelines(parts)
+            partial.replace(path)
         except OSError as error:
-            problems.append(f"cannot write {folder / name}: {error.strerror}")
+            problems.append(f"cannot write {path}: {error.strerror}")
     return problems
 
 
-def _content(name: str, summary: Summary, folder: Path) -> bytes:
-    if name in REPORTS:
-        return REPORTS[name](summary).encode()
+def _contents(summary: Summary, folder: Path) -> Iterator[tuple[str, Iterable[bytes]]]:
+    yield "summary.json", map(str.encode, json_lines(summary))
+    for name, render in REPORTS.items():
+        yield name, [render(summary).encode()]
+    if summary.request and summary.request.pts:
+        yield from ((name, [text.encode()]) for name, text in pts_files(summary).items())
     journal = folder / JOURNAL
-    return encode(digest_of(summary), journal.stat().st_size if journal.exists() else 0)
+    yield DIGEST, [encode(digest_of(summary), journal.stat().st_size if journal.exists() else 0)]

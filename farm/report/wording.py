@@ -103,6 +103,8 @@ def notes(summary: Summary) -> list[str]:
     ]
     waiting = sum(bool(result.timing and result.timing.launch_bound) for result in summary.results)
     idle += [f"{count_of(waiting, 'case')} launch-bound: the time is the host's; --graph takes it out"] * bool(waiting)
+    starved = sum(bool(result.timing and result.timing.starved) for result in summary.results)
+    idle += [f"{count_of(starved, 'case')} waited for cores that other work had: the time says little"] * bool(starved)
     return [*idle, *summary.notices, *([remark] if varying else [])]
 
 

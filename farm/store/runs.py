@@ -29,7 +29,7 @@ _OWN_FILES: tuple[str, ...] = (
     "metrics.prom",
     "report.html",
 )
-_OWN_FILES += ("digest.jsonl.gz", "pts", ".*.partial")
+_OWN_FILES += ("digest.jsonl.gz", "hipBLASLt_PTS_Benchmarks_matmul", ".*.partial")
 
 
 class StoredRun(Frozen):

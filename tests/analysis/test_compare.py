@@ -114,3 +114,13 @@ def test_markdown_names_what_else_changed_and_keeps_names_as_text():
     text = render_comparison_markdown(compare(run(reading(), torch="2.13"), new, 5))
     assert "| gfx942 | torch | 2.13 | 2.14 |" in text
     assert r"a\|b \<img\>" in text
+
+
+def test_a_time_taken_while_threads_waited_for_cores_decides_nothing():
+    starved = Measure(device="d", time_s=80, error=0.01, starved=True)
+    fed = Measure(device="d", time_s=1, error=0.01)
+    changes = [
+        compare(run(reading()), run(reading(measures=measures)), 5).results[0].change
+        for measures in ([starved], [starved, starved, fed])
+    ]
+    assert changes == ["unclear", "same"]

@@ -10,7 +10,7 @@ from rich.console import Console
 from farm.model.attempt import Verdict as V
 from farm.report import metrics
 from farm.report.console import print_summary
-from farm.report.files import REPORTS, write_reports
+from farm.report.files import REPORTS, json_lines, write_reports
 from tests.support.records import summary_of
 
 HOSTILE = '=cmd|"x" [bold]<b>&\x1b[2J\x00\n`é`'
@@ -56,7 +56,7 @@ def test_users_text_stays_text():
 
 def test_a_simulated_run_says_so_everywhere():
     summary = summary_of(V.PASSED, simulated=True)
-    assert '"simulated": true' in REPORTS["summary.json"](summary)
+    assert '"simulated": true' in "".join(json_lines(summary))
     assert "SIMULATED" in REPORTS["summary.md"](summary)
     assert "SIMULATED" in screen(summary)
     assert 'name="simulated.gfx942.torch"' in REPORTS["junit.xml"](summary)
