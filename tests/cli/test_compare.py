@@ -48,7 +48,7 @@ def test_a_nightly_finds_its_baseline_and_names_the_case_that_slowed(write):
 
 def test_kernels_take_turns_and_a_gpu_gives_its_other_measures(write):
     write("k.py", KERNELS)
-    action = "{name: hot, module: gst, target_stress: 5000000, ops_type: sgemm, matrix_size_a: 8, matrix_size_b: 8"
+    action = "{name: hot, module: gst, target_stress: 5000000, beta: 0, matrix_size_a: 8, matrix_size_b: 8"
     flags = ["--suite", write("gst.conf", f"actions:\n- {action}, matrix_size_c: 8}}"), "--out", "run"]
     flags += ["--kernel", "k.py:a", "--kernel", "k.py:b", "--samples", 15, "--time-budget", 60, "--rotating", 1]
     done = run_farm("submit", *flags, "--graph", "--enforce-floors", "--pts", env=fake_gpus("gfx942"))
