@@ -26,7 +26,9 @@ def latest_baseline(plan: Plan) -> Readings | None:
     """
     best: tuple[tuple[bool, ...], Readings] | None = None
     for earlier, readings in _related_runs(plan):
-        is_whole = not (earlier.request.is_partial or any(one.verdict == Verdict.NOT_RUN for one in readings.results))
+        has_gaps = any(one.verdict == Verdict.NOT_RUN for one in readings.results)
+        # A qualification is compared with nothing, so what slowed just before it would never be reported.
+        is_whole = not (earlier.request.is_partial or earlier.request.qualify or has_gaps)
         fitness = (earlier.settings.timing == plan.settings.timing, is_whole, set(earlier.suites) == set(plan.suites))
         if all(fitness):
             return readings

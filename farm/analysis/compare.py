@@ -97,7 +97,9 @@ def _compare_case(old: Reading | None, new: Reading, speed: Judgement | None) ->
         return _change(old, new, Change.BROKEN, f"{now}: {new.reason}", is_regression=True)
     if was.has_run and not now.has_run:
         can_run = now == Verdict.NOT_RUN
-        reason = "the new run did not get to it" if can_run else f"it ran before, and is now unsupported: {new.reason}"
+        reason: str | None = (
+            "the new run did not get to it" if can_run else f"it ran before, and is now unsupported: {new.reason}"
+        )
         return _change(old, new, Change.MISSING, reason, is_regression=not can_run)
     if old is None or (now.has_run and not was.has_run):
         return _change(old, new, Change.NEW, None if now == Verdict.PASSED else now)

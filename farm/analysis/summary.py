@@ -100,12 +100,7 @@ class _Replay:
             for arch in plan.archs
             if (gap := self._gap(arch.arch, by_arch[arch.arch]) or self._unqualified(arch, qualified))
         }
-        comparison = plan.baseline and compare(
-            plan.baseline,
-            readings_of(plan, plan.archs, self._ledger),
-            plan.request.threshold,
-            new_is_partial=plan.request.is_partial,
-        )
+        comparison = self._comparison()
         return Summary(
             run_id=plan.run_id,
             farm_version=plan.farm_version,
@@ -141,6 +136,12 @@ class _Replay:
             devices=tuple(sorted(devices, key=lambda device: (device.arch, device.id))),
             results=results,
         )
+
+    def _comparison(self) -> Comparison | None:
+        if (plan := self._plan).baseline is None:
+            return None
+        new = readings_of(plan, plan.archs, self._ledger)
+        return compare(plan.baseline, new, plan.request.threshold, new_is_partial=plan.request.is_partial)
 
     def _result(self, planned: PlannedCase, arch: str, kernel: str, simulated: bool) -> Result:
         case = planned.case

@@ -8,9 +8,8 @@ from farm.model.base import Frozen
 from farm.model.comparison import EnvironmentChange, Likeness
 from farm.model.fleet import Device
 from farm.model.text import title_of
+from farm.model.version import HISTORY_FORMAT
 
-DIGEST_FORMAT = 1
-HISTORY_FORMAT = 1
 VERDICT_LETTERS = {
     Verdict.PASSED: "p",
     Verdict.MISMATCH: "m",

@@ -17,7 +17,8 @@ from pydantic import TypeAdapter
 
 from farm.model.base import Frozen
 from farm.model.errors import InputError
-from farm.model.history import DIGEST_FORMAT, Digest, Measures, Subject
+from farm.model.history import Digest, Measures, Subject
+from farm.model.version import DIGEST_FORMAT
 from farm.store.journal import JOURNAL
 from farm.store.runs import read_run
 
