@@ -17,7 +17,7 @@ import pytest
 
 from tests.deploy.servers import ROOT, output_of, pod_of_cron_job, prometheus, pushgateway, rendered
 from tests.support.clusters import JobsCluster, free_port
-from tests.support.commands import BIN, Started, fake_gpus, read_summary, start_farm, wait_until
+from tests.support.commands import BIN, Started, fake_gpus, read_summary, run_farm, start_farm, wait_until
 
 pytestmark = [pytest.mark.xdist_group("service"), pytest.mark.timeout(600)]
 KERNEL = Path(__file__).with_name("kernel.py")
@@ -87,7 +87,9 @@ def week(tmp_path_factory):
         red = run("farm-nightly", "red")
         assert red.exit_code == 1, red.output
         wait_until(lambda: query('farm_run_success{job="farm"} == 0 unless on () farm_progress_cases_planned'))
-        yield SimpleNamespace(ask=ask, query=query, run=run, began_at=began_at, cluster=cluster, node=node)
+        yield SimpleNamespace(
+            ask=ask, query=query, run=run, began_at=began_at, cluster=cluster, node=node, gateway=gateway
+        )
 
 
 def test_the_head_keeps_each_run_and_compares_a_night_with_the_night_before(week):
@@ -140,6 +142,12 @@ def test_every_variable_and_every_panel_has_data(week, path):
                     empty.append((panel["title"], target["expr"]))
             assert not week.ask(route, {"query": filled(target["expr"], picked | {"arch": "gfx950"}), **span})["result"]
     assert not empty
+
+
+def test_publish_fetches_the_last_run_from_the_head(week, tmp_path):
+    where = ["--address", week.cluster.url, "--pushgateway", week.gateway]
+    done = run_farm("publish", *where, env=week.cluster.client_env, cwd=tmp_path)
+    assert (done.exit_code, done.stdout.endswith("as job farm.\n")) == (0, True), done.output
 
 
 def test_sigterm_takes_the_node_out_and_leaves_no_process(week):
