@@ -98,6 +98,9 @@ def test_the_head_keeps_each_run_and_compares_a_night_with_the_night_before(week
     devices = [(one["device"], one["verdict"]) for one in qualify["qualification"]]
     assert devices == [("node7/0000:c2:00", "good"), ("node7/0000:c3:00", "good")]
     assert (red["comparison"]["base_run_id"], red["comparison"]["counts"]["broken"]) == (green["run_id"], 1)
+
+
+def test_the_daily_prune_reaches_the_head_and_spares_recent_runs(week):
     pruned = week.run("farm-prune", "prune")
     assert (pruned.exit_code, "leaving 3" in pruned.stdout) == (0, True), pruned.output
 
