@@ -139,7 +139,7 @@ class Sitting:
 
 def _command_for(decision: Assign | Dismiss | ArchDone, request: Request) -> Command:
     match decision:
-        case Assign(slot, job):
+        case Assign(slot, job, failures_seen):
             task = Task(
                 case=job.planned.case,
                 round=job.round,
@@ -148,7 +148,7 @@ def _command_for(decision: Assign | Dismiss | ArchDone, request: Request) -> Com
                 in_new_process=job.in_new_process,
                 hints=request.hints_for(job.planned.hints),
             )
-            return Run(slot=slot, task=task, kernels=job.kernels)
+            return Run(slot=slot, task=task, kernels=job.kernels, failures_seen=failures_seen)
         case Dismiss(slot, reason):
             return Retire(slot=slot, reason=reason)
         case ArchDone(arch):

@@ -14,7 +14,7 @@ from farm.analysis.summary import summarise
 from farm.earlier_runs import latest_baseline, load_readings, with_experience
 from farm.model.archs import is_arch, known_members, parse_selector
 from farm.model.errors import InputError
-from farm.model.events import Notice, Resumed
+from farm.model.events import Finished, Notice, Resumed
 from farm.model.fleet import Fleet
 from farm.model.known_bugs import KnownBug
 from farm.model.plan import Plan
@@ -189,7 +189,7 @@ def resume(
         has_ended = bool(history) and history[-1].event == "finished"
         if not archs or (request.qualify and has_ended and not summarise(plan, history).gaps):
             if not waiting and not has_ended:
-                journal.append(Resumed())
+                journal.append(Resumed(), Finished())
             on_summary(summary := report(plan, folder))
             return summary
         where = Where(request.address, request.simulate, archs, request.workers)

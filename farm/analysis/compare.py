@@ -35,6 +35,8 @@ def compare(base: Readings, new: Readings, threshold_percent: float, *, new_is_p
         if result.change not in (Change.MISSING, Change.NEW, Change.INCOMPARABLE)
         and after[_key(result)].verdict.has_run
     ]
+    if counts[Change.INCOMPARABLE] and not speeds:  # a few equal verdicts do not make up for that
+        compared = []
     exit_code = ExitCode.INCOMPLETE if unrun or not compared else ExitCode.PASSED
     return Comparison(
         base_run_id=base.run_id,
@@ -44,7 +46,7 @@ def compare(base: Readings, new: Readings, threshold_percent: float, *, new_is_p
         counts={change: counts[change] for change in Change},
         means=tuple(_means(results)),
         environment=environment_changes(base.devices, new.devices),
-        notices=tuple(_notices(results, compared, unrun, new.simulated)),
+        notices=(*_notices(results, compared, unrun, new.simulated), *([] if obstacle else _without_a_base(base, new))),
         results=tuple(results),
     )
 
@@ -60,12 +62,14 @@ def judge_speeds(base: Readings, new: Readings, threshold_percent: float) -> dic
     other_yardstick = {
         change.arch for change in environment_changes(base.devices, new.devices) if change.key == "numpy"
     }
+    # From the baseline alone, so that one arch is judged alike on its own and among the others.
+    cases = sum(bool(one.measures) for one in base.results)
     judgements: dict[Key, Judgement] = {}
     for (arch, _), pairs in groups.items():
         judged = judge(
             list(pairs.values()),
             threshold_percent=threshold_percent,
-            cases=sum(map(len, groups.values())),
+            cases=cases,
             on_cpu=arch == CPU or new.simulated,
             use_yardsticks=arch not in other_yardstick,
         )
@@ -160,6 +164,11 @@ def _means(results: Sequence[CaseChange]) -> Iterator[GroupChange]:
                 groups["suite", suite, result.arch, result.kernel].append(result.ratio)
     for (by, name, arch, kernel), ratios in sorted(groups.items(), key=lambda item: (item[0][0] != "suite", item[0])):
         yield GroupChange(by=by, name=name, arch=arch, kernel=kernel, cases=len(ratios), ratio=geometric_mean(ratios))
+
+
+def _without_a_base(base: Readings, new: Readings) -> list[str]:
+    had, has = ({one.key[:2] for one in side.results if one.verdict.has_run} for side in (base, new))
+    return [f"the base run has nothing of {kernel} on {arch} to compare with" for arch, kernel in sorted(has - had)]
 
 
 def _notices(

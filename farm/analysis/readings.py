@@ -1,9 +1,11 @@
 """From a run's attempts to its side of a comparison."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from farm.analysis.likeness import likeness
 from farm.model.attempt import Verdict
+from farm.model.comparison import Likeness
 from farm.model.events import Event
 from farm.model.ledger import Ledger
 from farm.model.plan import ArchPlan, Plan, PlannedCase
@@ -55,12 +57,11 @@ def _reading(plan: Plan, arch: str, planned: PlannedCase, kernel: str, ledger: L
     }
     if outcome.timing is None or settings is None:
         return unrun.model_copy(update=update)
-    like = likeness(ledger.devices[attempt.device], settings, outcome.timing)
-    measures = tuple(
-        Measure.of(timing, one.device)
-        for one in ledger.attempts(arch, planned, kernel)
-        if (timing := one.outcome.timing)
-        and likeness(device := ledger.devices[one.device], settings, timing) == like
-        and (one is attempt or not ledger.blame_on(device))
-    )
-    return unrun.model_copy(update=update | {"likeness": like, "measures": measures})
+    groups: dict[Likeness, list[Measure]] = defaultdict(list)
+    for one in (attempt, *(other for other in ledger.attempts(arch, planned, kernel) if other is not attempt)):
+        device, timing = ledger.devices[one.device], one.outcome.timing
+        if timing and (one is attempt or not ledger.blame_on(device)):
+            groups[likeness(device, settings, timing)].append(Measure.of(timing, one.device))
+    # A second model is there only if the case was timed again to match its baseline.
+    like = list(groups)[-1 if any(one.is_retiming for one in ledger.attempts(arch, planned, kernel)) else 0]
+    return unrun.model_copy(update=update | {"likeness": like, "measures": tuple(groups[like])})

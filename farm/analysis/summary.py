@@ -173,6 +173,8 @@ class _Replay:
         if unrun := [result.reason for result in results if result.verdict == Verdict.NOT_RUN]:
             return f"{count_of(len(unrun), 'case')} did not run: {Counter(unrun).most_common(1)[0][0]}"
         if any(result.verdict.has_run for result in results):
+            if self._plan.baseline and (not self._has_finished or arch in self._unavailable):
+                return f"its suspects may not all have been measured again: {self._why_unrun(arch)}"
             return None
         if arch in self._unavailable:
             return f"nothing ran: {self._unavailable[arch]}"

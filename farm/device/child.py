@@ -65,7 +65,7 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     for line in requests:
         task = Task.model_validate_json(line)
         outcome = executor.attempt(task, bind, end_turn)
-        poisoned = outcome.verdict == Verdict.ERROR and not executor.is_healthy()
+        poisoned = executor.is_spoilt or (outcome.verdict == Verdict.ERROR and not executor.is_healthy())
         if hello.shares_device and not poisoned:
             executor.release_memory()
         reply(Done(outcome=outcome, needs_restart=poisoned))

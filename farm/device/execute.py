@@ -43,6 +43,7 @@ class Executor:
         self._clock: Clock = GpuClock() if self.on_gpu else HostClock()
         self._rotation_arena, self._output_arena = Arena(), Arena()
         self._sensors = Sensors()
+        self.is_spoilt = False
 
     def attempt(self, task: Task, bind: Binder, end_turn: Callable[[], None] = lambda: None) -> Outcome:
         problem = Problem(task.case, self._device.arch)
@@ -131,7 +132,8 @@ class Executor:
             try:
                 graph_s = replay_s(launch, rotation, timing.launches_per_sample, self._clock)
             except RuntimeError as error:
-                if not self.is_healthy():
+                self.is_spoilt = True  # PyTorch's stream and allocator may be left in the middle of the capture
+                if "captur" not in str(error).lower():  # anything else is a fault of the kernel's
                     raise
                 warn(f"no graph replay: {error}", stacklevel=1)
         return timing.model_copy(update={"telemetry": telemetry, "graph_s": graph_s})

@@ -15,7 +15,7 @@ from torch import Tensor
 from farm.device.views import gemm_of
 from farm.model.gemm import Gemm
 from farm.validate.arena import Arena
-from farm.validate.guards import reset_output
+from farm.validate.guards import fill_sentinel, reset_output
 from farm.validate.operands import Buffer, Operands
 
 _ALIGNMENT_BYTES = 256  # libraries choose their kernels by how the pointers are aligned
@@ -38,7 +38,7 @@ class Rotation:
             rotating_bytes = min(rotating_bytes, _cpu_flush_bytes())
         sets = max(1, math.ceil(rotating_bytes / set_bytes)) if set_bytes else 1
         self.size_bytes = sets * set_bytes
-        self._next = 0
+        self._next, self._is_last_fresh = 0, False
         self._memory: Tensor | None = None
         self._filler: Tensor | None = None
         reset_output(operands)
@@ -64,11 +64,16 @@ class Rotation:
 
     def take(self, launches: int) -> list[Gemm]:
         """The operands of the next launches. Call it off the clock, for at most `max_copies` at a time."""
-        if self._filler is not None and self._next + launches > len(self._gemms):
+        wraps = self._filler is not None and self._next + launches > len(self._gemms)
+        first = 0 if wraps else self._next
+        self._next = first + launches
+        # Or the right answer of an earlier launch would hide a last one that writes nothing.
+        self._is_last_fresh = launches <= len(self._gemms) and not self._gemms[0].beta
+        if self._is_last_fresh:
+            fill_sentinel(self._last_output())
+        if wraps and self._filler is not None:
             self._filler.sum()
-            self._next = 0
-        self._next += launches
-        return [self._gemms[launch % len(self._gemms)] for launch in range(self._next - launches, self._next)]
+        return [self._gemms[launch % len(self._gemms)] for launch in range(first, self._next)]
 
     def evict(self) -> None:
         """Pushes the first copies out of cache, and starts again at those."""
@@ -77,7 +82,11 @@ class Rotation:
             self._memory.view(torch.int64).sum()
 
     @property
-    def last_output(self) -> Buffer:
+    def last_output(self) -> Buffer | None:
+        """None where it holds other launches' work too, and so cannot be judged."""
+        return self._last_output() if self._is_last_fresh else None
+
+    def _last_output(self) -> Buffer:
         return Buffer(self._output.element, self._output.layout, self._outputs[(self._next - 1) % len(self._gemms)])
 
 

@@ -9,7 +9,6 @@ class Frozen(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
-        defer_build=True,  # a process uses few of these types, and building them all would slow its start
         # A wrong result is often NaN, and strict JSON has no word for it.
         ser_json_inf_nan="strings",
         ser_json_bytes="base64",

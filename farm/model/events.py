@@ -62,6 +62,10 @@ class Attempted(_Event):
     slot: int
     attempts: tuple[Attempt, ...]
 
+    @property
+    def has_a_failure(self) -> bool:
+        return any(attempt.outcome.verdict.is_failure for attempt in self.attempts)
+
 
 class ArchUnavailable(_Event):
     """An arch has no device, and none is on its way."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 
 from farm.model.archs import CPU
-from farm.model.events import ArchUnavailable, Attempted, DeviceLost, DeviceReady, DevicesSettled
+from farm.model.events import ArchUnavailable, DeviceLost, DeviceReady, DevicesSettled
 from farm.model.fleet import THIS_MACHINE, DeviceRequest, Fleet, GpuSurvey, Node, host_name
 from farm.pool.nursery import Nursery
 from farm.pool.process import LineProcess
@@ -128,10 +128,10 @@ class LocalPool:
                 self._emit(DeviceReady(slot=number, device=device))
                 self._tell_if_settled(slot.arch)
             while (run := slot.inbox.get()) and not slot.is_over:
-                attempts = slot.supervisor.run(run.task, run.kernels)
+                attempted = slot.supervisor.answer(run)
                 with self._lock:
-                    if not slot.is_over:  # or else it was we who killed its child
-                        self._emit(Attempted(slot=number, attempts=attempts))
+                    if attempted and not slot.is_over:  # or else it was we who killed its child
+                        self._emit(attempted)
         except Exception as error:  # of any kind: a thread that died in silence would hang the run
             reason = why_unusable(error)
             with self._lock:

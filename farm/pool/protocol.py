@@ -42,6 +42,7 @@ class Run(Frozen):
     slot: int
     task: Task
     kernels: tuple[str, ...]
+    failures_seen: int = 0  # if the device has had more by now, this is dropped unanswered
 
 
 class Retire(Frozen):

@@ -5,7 +5,7 @@ from queue import SimpleQueue
 
 import ray
 
-from farm.model.events import Attempted, DeviceLost, DeviceReady
+from farm.model.events import DeviceLost, DeviceReady
 from farm.model.fleet import DeviceRequest, GpuSurvey, host_name
 from farm.model.version import VERSION
 from farm.pool.nursery import Nursery
@@ -68,8 +68,8 @@ class SupervisorActor:
     def _work(self, supervisor: Supervisor) -> None:
         try:
             while True:
-                run = Run.model_validate_json(self._inbox.get())
-                attempted = Attempted(slot=run.slot, attempts=supervisor.run(run.task, run.kernels))
+                if not (attempted := supervisor.answer(Run.model_validate_json(self._inbox.get()))):
+                    continue
                 with self._news:
                     self._results.append(attempted.model_dump_json(exclude_none=True).encode())
                     if len(self._results) == 1 or self._inbox.qsize() <= len(self._results):

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pydantic import TypeAdapter
 
 from farm.model.attempt import Attempt, Outcome, Verdict
+from farm.model.events import Attempted
 from farm.model.fleet import Device, DeviceRequest
 from farm.model.messages import Done, Hello, Loaded, Paused, Ready, Refused, Reply, Task
 from farm.model.problem import Problem
@@ -18,6 +19,7 @@ from farm.model.settings import KernelSpec, Settings
 from farm.model.text import one_line
 from farm.pool.nursery import Nursery
 from farm.pool.process import Ended, LineProcess
+from farm.pool.protocol import Run
 
 START_UP_TIMEOUT_S = 300.0
 _START_UP_TRIES = 3
@@ -48,11 +50,19 @@ class Supervisor:
         self._load_failures: dict[str, Outcome] = {}
         self._device: Device | None = None
         self._aborted = False
+        self._failures = 0
 
     def start(self) -> Device:
         self._start_children(list(self._kernels))
         assert self._device
         return self._device
+
+    def answer(self, run: Run) -> Attempted | None:
+        if run.failures_seen < self._failures:
+            return None
+        attempted = Attempted(slot=run.slot, attempts=self.run(run.task, run.kernels))
+        self._failures += attempted.has_a_failure
+        return attempted
 
     def run(self, task: Task, kernels: Sequence[str]) -> tuple[Attempt, ...]:
         for kernel in kernels if task.in_new_process else ():

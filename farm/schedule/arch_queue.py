@@ -5,7 +5,7 @@ A device that gets through its cases quickly is given several ahead, so that it 
 """
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -42,6 +42,7 @@ class ArchQueue:
         self._devices: dict[int, Device] = {}
         self._queued: dict[int, deque[Job]] = {}  # by slot, for those that are busy
         self._idle: dict[int, None] = {}
+        self._failures_seen: Counter[int] = Counter()
         self._retiming = Retiming(plan, arch, ledger)
         self._inquiries: list[_Inquiry] = []
         self._red: set[tuple[str, str]] = set()
@@ -84,7 +85,7 @@ class ArchQueue:
             if inquiry in self._inquiries and not inquiry.is_running:
                 decisions += self._advance(inquiry)
         decisions += self._feed_idle(event.at)
-        if isinstance(event, Attempted) and event.slot in self._queued:
+        if isinstance(event, Attempted) and event.slot in self._queued and not event.has_a_failure:
             decisions += self._feed_ahead(event.slot, sum(attempt.duration_s for attempt in event.attempts))
         if left_out := self.work.newly_left_out():
             self._ledger.take(left_out)
@@ -102,7 +103,7 @@ class ArchQueue:
             if job := job or self._retiming.take(device, self._devices.values()):
                 del self._idle[slot]
                 self._queued[slot] = deque([job])
-                yield Assign(slot, job)
+                yield Assign(slot, job, self._failures_seen[slot])
 
     def _feed_ahead(self, slot: int, last_case_s: float) -> Iterator[Assign]:
         queued = self._queued[slot]
@@ -111,12 +112,16 @@ class ArchQueue:
         wanted = min(_MAX_QUEUED, 1 + math.ceil(_QUEUED_AHEAD_S / max(last_case_s, 1e-6)), 2 * len(queued) + 2)
         while len(queued) < wanted and (job := self.work.take_ahead(queued, len(self._devices))):
             queued.append(job)
-            yield Assign(slot, job)
+            yield Assign(slot, job, self._failures_seen[slot])
 
     def _on_attempted(self, event: Attempted) -> None:
         if (queued := self._queued.get(event.slot)) is None:
             return  # from a device that was dismissed as it worked
         job = queued.popleft()
+        if event.has_a_failure:  # a card that has gone bad must not work through a long queue
+            self._failures_seen[event.slot] += 1
+            self.work.put_back(queued)
+            queued.clear()
         if not queued:
             del self._queued[event.slot]
             self._idle[event.slot] = None

@@ -50,7 +50,9 @@ class WithinBudget(Shared):
         self._ends_at = self._ends_at or now + self._allowed
         while job := super().take(device, now):
             # A gate that ran nothing would say nothing, so the first case runs whatever the budget.
-            if not self._has_begun or self._expected_s(job) <= (self._ends_at - now).total_seconds():
+            # Nor may the budget excuse a case that was running when a device was lost.
+            is_owed = not self._has_begun or job.planned.case.case_id in self._were_lost
+            if is_owed or self._expected_s(job) <= (self._ends_at - now).total_seconds():
                 self._has_begun = True
                 return job
             self._left_out.append(job.planned.case.case_id)

@@ -22,10 +22,11 @@ class Job:
 
 @dataclass(frozen=True)
 class Assign:
-    """The device does its jobs in the order that it gets them."""
+    """The device does its jobs in the order that it gets them. After a failure it drops those that it has."""
 
     slot: int
     job: Job
+    failures_seen: int = 0  # on this slot, so that the device can tell a job that was sent before its latest
 
 
 @dataclass(frozen=True)

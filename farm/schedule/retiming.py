@@ -3,9 +3,10 @@
 A suspect goes to another device of its model where there is one, so that one slow card is not taken for a regression.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import datetime
+from typing import NamedTuple
 
 from farm.analysis.compare import judge_speeds
 from farm.analysis.readings import readings_of
@@ -19,11 +20,20 @@ from farm.schedule.decisions import Job
 _MAX_RETIMINGS = 4
 
 
+class _Wish(NamedTuple):
+    model: str
+    compute_units: int
+    rather_not: str  # the device that first timed the case
+
+    def fits(self, device: Device) -> bool:
+        return (device.model, device.compute_units) == (self.model, self.compute_units)
+
+
 class Retiming:
     def __init__(self, plan: Plan, arch: ArchPlan, ledger: Ledger) -> None:
         self._plan, self._arch, self._ledger = plan, arch, ledger
         self._asked: Counter[Key] = Counter()  # a lost device leaves no measurement, and must not be tried for ever
-        self._waiting: list[tuple[Job, Device]] = []  # each with the device that first timed it
+        self._waiting: dict[_Wish, list[Job]] = defaultdict(list)
         self._is_over = plan.baseline is None
 
     @property
@@ -32,7 +42,7 @@ class Retiming:
 
     @property
     def size(self) -> int:
-        return len(self._waiting)
+        return sum(map(len, self._waiting.values()))
 
     def next_round(self, now: datetime) -> None:
         """Call it when nothing is running. What is left of the last round had no device to go to."""
@@ -42,27 +52,30 @@ class Retiming:
         is_late = budget_s is not None and (now - self._plan.started_at).total_seconds() > budget_s
         speeds = judge_speeds(baseline, new, self._plan.request.threshold)
         planned = {one.case.case_id: one for one in self._arch.cases}
-        self._waiting = []
+        before = {one.key: one.likeness for one in baseline.results}
+        self._waiting.clear()
         for reading in new.results:
             speed, retimings = speeds.get(reading.key), max(len(reading.measures) - 1, self._asked[reading.key])
-            if not speed or not speed.is_suspect or retimings >= _MAX_RETIMINGS:
+            if not (like := before.get(reading.key)) or not reading.likeness or retimings >= _MAX_RETIMINGS:
                 continue
-            if not (retimings and (speed.change == Change.SLOWER or is_late)):
+            if speed:
+                is_due = speed.is_suspect and not (
+                    len(reading.measures) > 1 and (speed.change == Change.SLOWER or is_late)
+                )
+            else:  # in a fleet of mixed models, it may only have landed on the other one
+                moved = reading.likeness._replace(model=like.model, compute_units=like.compute_units)
+                is_due = moved == like != reading.likeness and not (retimings or is_late)
+            if is_due:
                 self._asked[reading.key] += 1
-                job = Job(planned[reading.case_id], (reading.kernel,), is_retiming=True)
-                self._waiting.append((job, self._ledger.devices[reading.measures[0].device]))
+                wish = _Wish(like.model, like.compute_units, reading.measures[0].device)
+                self._waiting[wish].append(Job(planned[reading.case_id], (reading.kernel,), is_retiming=True))
         self._is_over = not self._waiting
 
     def take(self, device: Device, available: Collection[Device]) -> Job | None:
-        for index in reversed(range(len(self._waiting))):
-            job, first = self._waiting[index]
-            if _is_like(device, first) and (
-                device.id != first.id or not any(other.id != first.id and _is_like(other, first) for other in available)
-            ):
-                del self._waiting[index]
-                return job
+        for wish, jobs in self._waiting.items():
+            others = (other for other in available if other.id != device.id and wish.fits(other))
+            if wish.fits(device) and (device.id != wish.rather_not or not any(others)):
+                if len(jobs) == 1:
+                    del self._waiting[wish]
+                return jobs.pop()
         return None
-
-
-def _is_like(one: Device, other: Device) -> bool:
-    return (one.model, one.compute_units) == (other.model, other.compute_units)

@@ -36,6 +36,9 @@ class _Work:
     def note_duration(self, job: Job, duration_s: float) -> None:
         pass
 
+    def put_back(self, unstarted: Sequence[Job]) -> None:
+        pass
+
     def newly_left_out(self) -> CasesLeftOut | None:
         return None
 
@@ -87,10 +90,13 @@ class Shared(_Work):
             return None
         return self._waiting.popleft()
 
+    def put_back(self, unstarted: Sequence[Job]) -> None:
+        self._waiting.extendleft(reversed(unstarted))
+
     def give_back(self, jobs: Sequence[Job], device: Device, loss: DeviceLost) -> CaseAbandoned | None:
         """The loss counts against the first, which is the one that was running as far as is known."""
         abandoned = self._abandon(jobs[0], loss)
-        self._waiting.extendleft(reversed(jobs[bool(abandoned) :]))
+        self.put_back(jobs[bool(abandoned) :])
         self._were_lost.update(job.planned.case.case_id for job in jobs)
         return abandoned
 

@@ -89,8 +89,8 @@ class Checker:
             if not self.passed:
                 return
 
-    def check_last_timed(self, output: Buffer) -> None:
-        if self._problem.case.beta:  # the timed launches have piled up in the output, so one more must stand in
+    def check_last_timed(self, output: Buffer | None) -> None:
+        if output is None:  # several timed launches wrote to it, so one more must stand in
             self._launch_the_case()
             self._compare_with_first("last_timed", self.operands.d, "one after the timed ones")
         else:

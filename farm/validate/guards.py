@@ -32,12 +32,18 @@ def sentinel_byte(element: Format, launch: int = 0) -> int:
     return 0x80 if element.is_integer or element.name.endswith("fnuz") else 0xFF
 
 
+def fill_sentinel(output: Buffer, launch: int = 0) -> None:
+    output.data.fill_(sentinel_byte(output.element, launch))
+    if output.padding is not None:
+        output.padding.fill_(_BAND_BYTE)
+
+
 def reset_output(operands: Operands, launch: int = 0) -> None:
     """Without this, the right answer of an earlier launch would hide one that writes nothing."""
     if operands.c:
         operands.d.data.copy_(operands.c.data)
     else:
-        operands.d.data.fill_(sentinel_byte(operands.d.element, launch))
+        fill_sentinel(operands.d, launch)
     for region in operands.d.surroundings:
         region.fill_(_BAND_BYTE)
 

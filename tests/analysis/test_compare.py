@@ -124,3 +124,8 @@ def test_a_time_taken_while_threads_waited_for_cores_decides_nothing():
         for measures in ([starved], [starved, starved, fed])
     ]
     assert changes == ["unclear", "same"]
+
+
+def test_a_known_bug_in_both_runs_does_not_make_them_comparable():
+    bug, other = reading(1, verdict=Verdict.KNOWN), LIKE._replace(model="Model Y")
+    assert compare(run(reading(), bug), run(reading(likeness=other), bug), 5).exit_code == 3

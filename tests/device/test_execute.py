@@ -34,16 +34,17 @@ def test_builtin_suites_pass_with_their_timed_launch_checked(suite):
         assert "last_timed" in outcome.validation.checks
 
 
-@pytest.mark.parametrize("beta", [0, 1])
-def test_a_kernel_that_stops_working_once_it_is_timed_gets_no_time(beta):
+@pytest.mark.parametrize(("beta", "rotating_mib", "stops_after"), [(0, 1, 3), (1, 1, 3), (0, 1, 200), (0, 0, 200)])
+def test_a_kernel_that_stops_working_while_it_is_timed_gets_no_time(beta, rotating_mib, stops_after):
     launches = []
 
     def kernel(gemm):
         launches.append(1)
-        if len(launches) <= 3:
+        if len(launches) <= stops_after:
             gemm.out.addmm_(gemm.lhs, gemm.rhs, beta=gemm.beta)
 
-    outcome = attempt(kernel, CASE.replace(beta=beta))
+    timing = TimingSettings(samples=300, rotating_mib=rotating_mib, budget_s=60)
+    outcome = attempt(kernel, CASE.replace(beta=beta), Settings(timing=timing))
     assert (outcome.verdict, outcome.timing, outcome.validation.failed_checks) == ("mismatch", None, ("last_timed",))
     assert "never written" in outcome.reason
 

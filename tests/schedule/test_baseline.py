@@ -3,6 +3,7 @@
 from collections import Counter
 
 from farm.analysis.readings import replay_readings
+from farm.analysis.summary import summarise
 from farm.model.attempt import Verdict
 from farm.model.case import Case
 from farm.model.plan import ArchPlan
@@ -66,3 +67,29 @@ def test_a_budget_takes_recent_failures_then_each_kind_of_case_and_lists_the_res
 def test_a_budget_too_small_for_anything_still_runs_a_case():
     summary = World(5, ["a/0"], lambda device, m: True, budget=0.001).run()
     assert (summary.exit_code, len(summary.results), len(summary.left_out)) == (1, 1, 4)
+
+
+def test_a_case_that_lands_on_another_model_is_timed_again_on_the_baselines():
+    night = World(30, ["a/0"])
+    night.run()
+    world = World(30, ["a/0", "y/0"], time_s=lambda device, m: (0.5 if device == "y/0" else 1) * (1 + (m == 7)))
+    counts = world.replan(baseline=replay_readings(night.plan, night.journal)).run().comparison.counts
+    assert any(one.device == "y/0" for one in world.attempts)
+    assert (counts["slower"], counts["same"]) == (1, 29)
+
+
+def test_a_run_that_ends_before_its_suspects_are_settled_is_incomplete():
+    world = against_a_steady_night(["a/0"], lambda device, m: 1.052 if m == 7 else 1.0)
+    while len(world.attempts) < 30:
+        world.step()
+    assert summarise(world.plan, world.journal).exit_code == 3
+
+
+def test_a_budget_does_not_excuse_a_case_that_takes_devices_down():
+    world = World(5, ["a/0"], budget=2)
+    for _ in range(3):
+        while not world.running:
+            world.step()
+        world.lose_one(comes_back=True)
+    summary = world.run()
+    assert (summary.exit_code, summary.counts[Verdict.NOT_RUN]) == (3, 1)

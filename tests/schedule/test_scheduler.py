@@ -189,3 +189,11 @@ def test_a_quick_device_gets_cases_ahead_and_they_go_alone_after_it_is_lost():
         assert list(world.running.values()) == [[job]]
         world.step()
     assert world.run().counts[Verdict.PASSED] == len(world.attempts) == 200
+
+
+def test_a_card_that_goes_bad_does_not_work_through_its_queue():
+    world = World(400, TWO_NODES, lambda device, m: device == "a/1" and m < 200)
+    world.duration_s = 0.002
+    summary = world.run()
+    assert {result.culprit for result in summary.failures} == {"a/1"}
+    assert len(summary.failures) < 25

@@ -21,6 +21,8 @@ def lost(slot):
 class World:
     """`fails(device, m)` says whether an attempt fails. Each event takes a second."""
 
+    duration_s = 0.5  # that each attempt reports
+
     def __init__(self, cases, devices, fails=lambda device, m: False, seed=0, time_s=lambda device, m: 1.0, **flags):
         self.plan = plan_of(flags=flags, gfx942=[planned(m) for m in range(1, cases + 1)])
         arch = self.plan.archs[0].model_copy(update={"devices": len(devices)})
@@ -28,6 +30,9 @@ class World:
         self.devices, self.fails, self.time_s, self.random = devices, fails, time_s, random.Random(seed)
         self.journal, self.slots, self.dirty = [], count(), set()
         self.restart()
+
+    def model_of(self, device):
+        return "Model Y" if device.startswith("y") else "Model X"
 
     def replan(self, **changes):
         self.plan = self.plan.model_copy(update=changes)
@@ -58,7 +63,7 @@ class World:
             slot, name = next(self.slots), self.starting.pop(self.random.randrange(len(self.starting)))
             self.live[slot] = name
             event = ready(slot)
-            device = event.device.model_copy(update={"id": name, "host": name[0]})
+            device = event.device.model_copy(update={"id": name, "host": name[0], "model": self.model_of(name)})
             self.tell(event.model_copy(update={"device": device}))
         elif not self.starting and not self.is_settled:
             self.is_settled = True
@@ -73,10 +78,13 @@ class World:
                 job.planned, Verdict.MISMATCH if self.fails(device, job.planned.case.m) else Verdict.PASSED, slot
             )
             (attempt,) = event.attempts
+            if event.has_a_failure:
+                self.running.pop(slot, None)
             timing = attempt.outcome.timing and Timing(
                 samples_s=[self.time_s(device, job.planned.case.m)] * 4, launches_per_sample=1, rotating_bytes=0
             )
-            update = {"device": device, "round": job.round, "is_replay": job.is_replay, "is_retiming": job.is_retiming}
+            update = {"duration_s": self.duration_s}
+            update |= {"device": device, "round": job.round, "is_replay": job.is_replay, "is_retiming": job.is_retiming}
             update["outcome"] = attempt.outcome.model_copy(update={"timing": timing})
             self.tell(event.model_copy(update={"attempts": (attempt.model_copy(update=update),)}))
         else:
