@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import Any, Literal
 
 from farm.analysis.likeness import environment_changes
@@ -46,7 +46,11 @@ def compare(base: Readings, new: Readings, threshold_percent: float, *, new_is_p
         counts={change: counts[change] for change in Change},
         means=tuple(_means(results)),
         environment=environment_changes(base.devices, new.devices),
-        notices=(*_notices(results, compared, unrun, new.simulated), *([] if obstacle else _without_a_base(base, new))),
+        notices=(
+            *_notices(results, compared, unrun, new.simulated),
+            *_left_out(before, after, new_is_partial),
+            *([] if obstacle else _without_a_base(base, new)),
+        ),
         results=tuple(results),
     )
 
@@ -120,16 +124,21 @@ def _compare_case(old: Reading | None, new: Reading, speed: Judgement | None) ->
         return _change(old, new, Change.SAME, "right in both, and timed in neither")
     if speed is None:
         return _change(old, new, Change.INCOMPARABLE, _why_times_differ(old, new))
-    reason = _what_would_settle(speed, len(old.measures), len(new.measures)) if speed.change == Change.UNCLEAR else None
-    if speed.load_differs and speed.change != Change.UNCLEAR:
-        reason = "the ratio allows for the machine being busier in one run"
-    is_slower = speed.change == Change.SLOWER
-    return _change(old, new, speed.change, reason, is_regression=is_slower, ratio=speed.ratio, interval=speed.interval)
+    reason = None
+    if speed.change == Change.UNCLEAR:
+        reason = _what_would_settle(speed, len(old.measures), len(new.measures))
+    figures = {
+        "ratio": speed.ratio,
+        "interval": speed.interval,
+        "base_time_s": speed.times_s[0],
+        "new_time_s": speed.times_s[1],
+    }
+    return _change(old, new, speed.change, reason, is_regression=speed.change == Change.SLOWER, **figures)
 
 
 def _what_would_settle(speed: Judgement, base_measures: int, new_measures: int) -> str:
     if speed.load_differs:
-        return "other work disturbed a run; use a quiet machine, or one thread to a share (--workers)"
+        return "other work disturbed a run; a quiet machine would settle it"
     if new_measures <= base_measures:
         return "too near the noise; `farm submit --baseline` measures suspects again"
     return "too near the noise even when measured again; a quieter device, or a higher --threshold, would settle it"
@@ -141,7 +150,7 @@ def _change(old: Reading | None, new: Reading | None, change: Change, reason: st
     for side, reading in (("base", old), ("new", new)):
         fields[f"{side}_verdict"] = reading and reading.verdict
         if reading and reading.measures:
-            fields[f"{side}_time_s"] = median(measure.time_s for measure in reading.measures)
+            fields.setdefault(f"{side}_time_s", reading.measures[0].time_s)
     return CaseChange(
         **{name: getattr(one, name) for name in ("case_id", "name", "label", "suites", "dtype", "arch", "kernel")},
         change=change,
@@ -164,6 +173,11 @@ def _means(results: Sequence[CaseChange]) -> Iterator[GroupChange]:
                 groups["suite", suite, result.arch, result.kernel].append(result.ratio)
     for (by, name, arch, kernel), ratios in sorted(groups.items(), key=lambda item: (item[0][0] != "suite", item[0])):
         yield GroupChange(by=by, name=name, arch=arch, kernel=kernel, cases=len(ratios), ratio=geometric_mean(ratios))
+
+
+def _left_out(before: dict[Key, Reading], after: dict[Key, Reading], new_is_partial: bool) -> list[str]:
+    count = sum(key not in after and one.verdict.has_run for key, one in before.items()) if new_is_partial else 0
+    return [f"the new run left out {count_of(count, 'case')} by design, and says nothing about them"] * bool(count)
 
 
 def _without_a_base(base: Readings, new: Readings) -> list[str]:

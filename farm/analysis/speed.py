@@ -52,6 +52,7 @@ class Judgement(NamedTuple):
     interval: tuple[float, float]
     is_suspect: bool  # it may be slower, and measuring it again could tell
     load_differs: bool
+    times_s: tuple[float, float]  # the two measurements that the ratio is from
 
 
 class _Sensitivity(NamedTuple):
@@ -66,6 +67,7 @@ _ANY_SENSITIVITY = _Sensitivity(0.6, 0.25)  # from a kernel that sleeps to one t
 
 class _Shift(NamedTuple):
     dtype: str
+    times_s: tuple[float, float]
     raw: float
     load: float  # the yardstick's own shift
     own_variance: float
@@ -111,7 +113,7 @@ def judge(
         interval = math.exp(estimate - z * sd), math.exp(estimate + z * sd)
         is_suspect = estimate > max(threshold, sd) or (change == Change.UNCLEAR and estimate + sd > 3 * threshold)
         load_differs = shift.starved or abs(shift.load) >= _SAME_LOAD
-        judgements.append(Judgement(change, math.exp(estimate), interval, is_suspect, load_differs))
+        judgements.append(Judgement(change, math.exp(estimate), interval, is_suspect, load_differs, shift.times_s))
     return judgements
 
 
@@ -127,6 +129,7 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
 
     def typical(measures: Sequence[Measure], like: Measure) -> tuple[Measure, int]:
         alike = [measure for measure in measures if abs(load(measure) - load(like)) < _SAME_LOAD]
+        alike = alike if len(alike) > 1 else list(measures)  # one alone must not outvote the rest
         paces = [math.log(measure.time_s) - load(measure) for measure in alike]
         return alike[paces.index(median_low(paces))], len(alike)
 
@@ -137,6 +140,7 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
     (before, befores), (after, afters) = typical(base, nearest[0]), typical(new, nearest[1])
     return _Shift(
         dtype=pair.dtype,
+        times_s=(before.time_s, after.time_s),
         raw=math.log(after.time_s / before.time_s),
         load=load(after) - load(before),
         own_variance=variance(before) / befores + variance(after) / afters,

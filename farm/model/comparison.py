@@ -33,8 +33,10 @@ class Likeness(NamedTuple):
 
     def differences(self, other: "Likeness") -> str:
         names = ("device model", "compute units", "simulated", "--rotating", "--samples", "--time-budget")
-        pairs = zip(names, self, other, strict=True)
-        return "; ".join(f"{name}: {ours} against {theirs}" for name, ours, theirs in pairs if ours != theirs)
+        pairs = zip(
+            names, *(["unset" if value is None else value for value in side] for side in (self, other)), strict=True
+        )
+        return "; ".join(f"{name}: {a} against {b}" for name, a, b in pairs if a != b)
 
 
 class CaseChange(Frozen):
@@ -57,6 +59,13 @@ class CaseChange(Frozen):
     ratio: float | None = None  # new time over base time: above 1 is slower
     interval: tuple[float, float] | None = None
     measurements: int = 0  # of the new side; more than one where a suspect was measured again
+
+    @property
+    def allows_for_load(self) -> bool:
+        """Whether the ratio is visibly not that of the two times, because a CPU was busier in one run."""
+        if not (self.ratio and self.base_time_s and self.new_time_s):
+            return False
+        return abs(self.ratio * self.base_time_s / self.new_time_s - 1) > 0.02
 
     @property
     def title(self) -> str:

@@ -71,7 +71,8 @@ def notes(comparison: Comparison) -> list[str]:
 def _note(result: CaseChange) -> str:
     # What would settle the unclear is said once, in the notes.
     reason = None if result.change == Change.UNCLEAR else result.reason
-    return "; ".join(filter(None, (reason, f"measured {result.measurements} times" * (result.measurements > 1))))
+    again = f"measured {result.measurements} times" * (result.measurements > 1)
+    return "; ".join(filter(None, (reason, again, "the ratio allows for load" * result.allows_for_load)))
 
 
 def _where(arch: str, kernel: str) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from farm.model.attempt import Verdict
+from farm.model.comparison import Change
 from farm.model.errors import ExitCode
 from farm.model.summary import Counts, FailureGroup, PathCoverage, Result, Summary, Workload
 from farm.model.text import count_of, duration_text, time_text, title_of
@@ -25,7 +26,10 @@ def headline(summary: Summary) -> str:
     regressions = len(summary.comparison.regressions) if summary.comparison else 0
     findings += f"{count_of(regressions, 'regression')}; " if regressions else ""
     left = f", {len(summary.left_out):,} left out" if summary.left_out else ""
-    return f"{status}: {findings}{counts_text(summary.counts)}{left} in {duration_text(summary.duration_s)}"
+    counts = summary.comparison.counts if summary.comparison else {}
+    doubts = ", ".join(f"{counts[one]:,} {one}" for one in (Change.UNCLEAR, Change.INCOMPARABLE) if counts.get(one))
+    doubts = doubts and f"; against the baseline, {doubts}"
+    return f"{status}: {findings}{counts_text(summary.counts)}{left} in {duration_text(summary.duration_s)}{doubts}"
 
 
 def run_name(summary: Summary) -> str:

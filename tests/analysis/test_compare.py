@@ -129,3 +129,15 @@ def test_a_time_taken_while_threads_waited_for_cores_decides_nothing():
 def test_a_known_bug_in_both_runs_does_not_make_them_comparable():
     bug, other = reading(1, verdict=Verdict.KNOWN), LIKE._replace(model="Model Y")
     assert compare(run(reading(), bug), run(reading(likeness=other), bug), 5).exit_code == 3
+
+
+def test_a_second_measurement_that_is_not_slower_counts_whatever_its_load():
+    again = [Measure(device="d", time_s=t, error=0.01, yardstick_s=y) for t, y in ((92.6, 41.8), (41.2, 23.8))]
+    base, new = reading(0, 68, arch="cpu", yardstick_s=41), reading(0, arch="cpu", measures=again)
+    assert not compare(run(base), run(new), 5).regressions
+
+
+def test_what_a_gate_left_out_is_said():
+    comparison = compare(run(reading(0), reading(1)), run(reading(0)), 5, new_is_partial=True)
+    assert (comparison.exit_code, len(comparison.results)) == (0, 1)
+    assert "left out 1 case" in comparison.notices[0]
