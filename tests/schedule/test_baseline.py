@@ -79,7 +79,7 @@ def test_a_case_that_lands_on_another_model_is_timed_again_on_the_baselines():
 
 
 def test_a_run_that_ends_before_its_suspects_are_settled_is_incomplete():
-    world = against_a_steady_night(["a/0"], lambda device, m: 1.052 if m == 7 else 1.0)
+    world = against_a_steady_night(["a/0"], lambda device, m: 1.0)
     while len(world.attempts) < 30:
         world.step()
     assert summarise(world.plan, world.journal).exit_code == 3
