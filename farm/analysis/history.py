@@ -162,11 +162,13 @@ class _Survey:
         return points
 
     def _breakage(self, number: int) -> Breakage | None:
-        seen, passed, since, failures, letter = (int(column[number]) for column in self._streaks)
+        seen, passed, since, failures, latest, first = (int(column[number]) for column in self._streaks)
         if since < 0 or passed < 0 or (self._question.case is None and not self._is_recent[seen]):
             return None
         return Breakage(
-            verdict=verdict_of(letter),
+            verdict=verdict_of(first),
+            latest_verdict=verdict_of(latest),
+            latest_run=self._table.runs[seen].run,
             run=self._table.runs[since].run,
             previous_run=self._table.runs[passed].run,
             earlier_failures=failures,

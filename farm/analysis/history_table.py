@@ -31,6 +31,7 @@ class Streaks(NamedTuple):
     bad_since: Array  # the start of its present row of runs in which it failed or could not run
     failures_before: Array  # that row
     verdicts: Array  # the latest letter
+    first_verdicts: Array  # the letter at the start of that row
 
 
 class Table:
@@ -56,7 +57,7 @@ class Table:
         return self._numbers[run], letters, times_s, setups
 
     def streaks(self) -> Streaks:
-        seen, passed, since, verdicts = (np.full(len(self.subjects), -1) for _ in range(4))
+        seen, passed, since, verdicts, first = (np.full(len(self.subjects), -1) for _ in range(5))
         failures, before = np.zeros_like(seen), np.zeros_like(seen)
         is_failure = np.array([code in _VERDICTS and _VERDICTS[code].is_failure for code in range(256)])
         for run in range(len(self.runs)):
@@ -64,11 +65,13 @@ class Table:
             judged = letters != _code(Verdict.NOT_RUN)
             numbers, letters = numbers[judged], letters[judged]
             is_bad = is_failure[letters] | (letters == _code(Verdict.UNSUPPORTED))
-            newly_bad = numbers[is_bad & (since[numbers] < 0)]
+            is_newly_bad = is_bad & (since[numbers] < 0)
+            newly_bad = numbers[is_newly_bad]
+            first[newly_bad] = letters[is_newly_bad]
             since[newly_bad], before[newly_bad], since[numbers[~is_bad]] = run, failures[newly_bad], -1
             failures[numbers] += is_failure[letters]
             seen[numbers], verdicts[numbers], passed[numbers[letters == _code(Verdict.PASSED)]] = run, letters, run
-        return Streaks(seen, passed, since, before, verdicts)
+        return Streaks(seen, passed, since, before, verdicts, first)
 
     def points(self, wanted: Array) -> Iterator[tuple[int, int, Likeness | None, Point]]:
         """Each result of the wanted subjects, after its subject's and its run's numbers and how it was timed."""

@@ -87,8 +87,10 @@ class Trend(Frozen):
 class Breakage(Frozen):
     """A case that once passed, and now fails or can no longer run."""
 
-    verdict: Verdict
+    verdict: Verdict  # in `run`
     run: Run  # the first of the unbroken row of bad runs
+    latest_verdict: Verdict
+    latest_run: Run
     previous_run: Run  # the last in which it passed
     earlier_failures: int
     environment: tuple[EnvironmentChange, ...]

@@ -125,9 +125,13 @@ def _size(event: Step | Breakage) -> float:
     return max(event.ratio, 1 / event.ratio) if isinstance(event, Step) else 0
 
 
+def _verdict_text(event: Breakage) -> str:
+    return f"{event.verdict}" + f", now {event.latest_verdict}" * (event.latest_verdict != event.verdict)
+
+
 def _cells(event: Step | Breakage) -> Row:
     if isinstance(event, Breakage):
-        return event.verdict, event.earlier_failures
+        return _verdict_text(event), event.earlier_failures
     return percent_text(event.ratio), time_text(event.before_s), time_text(event.after_s)
 
 
@@ -151,7 +155,7 @@ def _print_case(case: CaseHistory, history: History, console: Console) -> None:
             noise = "too few runs to tell" if trend.noise is None else f"runs vary by about {trend.noise:.1%}"
             _say(console, f"  no step or drift found; {noise}")
     if case.breakage:
-        _say(console, f"  began to fail ({case.breakage.verdict}) {_when_text(case.breakage)}", "red")
+        _say(console, f"  began to fail ({_verdict_text(case.breakage)}) {_when_text(case.breakage)}", "red")
         _say(console, f"    {_environment_text(case.breakage)}")
     if len(history.results) <= _MAX_CASES_WITH_POINTS:
         rows = [

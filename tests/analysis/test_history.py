@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 from farm.analysis.history import Question, history_of
 from farm.analysis.history_machine import group_medians
 from farm.analysis.history_series import running_median
 from farm.model.errors import InputError
+from farm.report.history import print_history
 from tests.support.nights import digests_of, noisy_times
 
 
@@ -176,6 +178,17 @@ def test_a_case_that_began_to_fail_names_the_first_bad_night():
     }
     assert found == {"case-0": ("mismatch", "night-7", 1, 1), "case-1": ("unsupported", "night-9", 0, 0)}
     assert "1 failing case passed in none of these runs" in history.notices
+
+
+def test_the_verdict_is_that_of_the_night_named_and_a_later_one_is_labelled():
+    history = ask(digests_of(quiet_times(10), torch_updated_on(7), {(8, 0): b"m", (9, 0): b"u"}))
+    one = history.results[0].breakage
+    assert (one.verdict, one.run.run_id) == ("mismatch", "night-8")
+    assert (one.latest_verdict, one.latest_run.run_id) == ("unsupported", "night-9")
+    for is_overview in (True, False):
+        console = Console(record=True, width=200)
+        print_history(history, console, is_overview=is_overview)
+        assert "mismatch, now unsupported" in console.export_text()
 
 
 def test_cases_may_come_go_and_be_skipped_and_runs_may_be_copied():
