@@ -63,6 +63,14 @@ _BY_RANK = (
     *("gfx1201", "gfx1200", "gfx1100", "gfx1101", "gfx1102", "gfx1151", "gfx1030"),
     *("sm90", "sm100", "sm120", "sm89", "sm80", CPU),
 )
+# Only to tell a slip from a real name: an arch that is not here works all the same.
+KNOWN_ARCHS = (
+    *_BY_RANK,
+    *("gfx803", "gfx900", "gfx902", "gfx906", "gfx90c", "gfx940", "gfx941", "gfx1010", "gfx1011", "gfx1012"),
+    *("gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"),
+    *("gfx1103", "gfx1150", "gfx1152", "gfx1153", "gfx1250"),
+    *("sm60", "sm61", "sm70", "sm72", "sm75", "sm86", "sm87", "sm103", "sm110", "sm121"),
+)
 _ARCH = re.compile(r"cpu|gfx[0-9]{1,2}[0-9a-f]{2}|sm[0-9]{2,3}")
 _GLOB = re.compile(r"(gfx|sm)?[0-9a-f*?]*")
 
@@ -95,6 +103,10 @@ def selects(selector: str, arch: str) -> bool:
     if arch == CPU:
         return selector == CPU  # no wildcard may turn a request for GPUs into a CPU run
     return any(fnmatchcase(arch, pattern) for pattern in FAMILIES.get(selector, (selector,)))
+
+
+def advice_on_arch(selector: str) -> str:
+    return suggest(selector, _BY_RANK)
 
 
 def known_members(selector: str) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 
 from farm.model.archs import CPU
+from farm.model.errors import ExitCode
 from farm.model.plan import ArchPlan, Plan, PlannedCase
 from farm.model.problem import Problem
 from farm.model.text import count_of, one_line, size_text
@@ -45,8 +46,16 @@ def print_plan(plan: Plan, notices: Sequence[str], console: Console) -> None:
     more = [f"and {count_of(len(cases) - len(shown), 'smaller case')}: `farm cases` lists them all"]
     reasons = [line for arch in plan.archs for line in _reasons(arch)]
     notes = [f"note: {notice}" for notice in notices]
+    notes += _warnings(plan)
     for line in (*more * (len(cases) > len(shown)), "", *reasons, *notes, "Dry run: nothing was started."):
         console.print(one_line(line, limit=1000), soft_wrap=True)
+
+
+def _warnings(plan: Plan) -> Iterator[str]:
+    for arch in plan.archs:
+        if not any(map(plan.kernels_to_run, arch.cases)):
+            why = "every case is unsupported" if arch.cases else "the suites have no case for it"
+            yield f"warning: {arch.arch} has nothing to run, as {why}; the real run would exit {ExitCode.INCOMPLETE:d}"
 
 
 def _title(planned: PlannedCase) -> str:

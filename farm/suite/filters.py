@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from farm.model.errors import InputError, suggest
 from farm.model.known_bugs import FieldMatch
 from farm.suite.known_bugs import CASE_KEYS, field_match
+from farm.suite.sweep import meant_key
 from farm.suite.tree import Entry, Suite, together
 from farm.suite.yaml_tree import Node, Place, did_you_mean
 
@@ -16,22 +17,28 @@ _FIELDS = (*CASE_KEYS, "category")
 _TEXT_FIELDS = ("name", "category", "case_id")
 
 
+def _parse(text: str) -> list["_Filter"]:
+    """One for each value of a list, since each must match."""
+    place = Place(f"--filter {text}")
+    if match := re.fullmatch(r"\s*(\w+)\s*=(.*)", text):
+        field, values = match[1].lower(), [value.strip() for value in match[2].split(",")]
+    else:
+        field, values = "name", [text]
+    if field not in _FIELDS:
+        raise place.error(f"unknown field '{field}'; {suggest(meant_key(field), _FIELDS)}")
+    if not all(values):
+        raise place.error("a value is missing")
+    return [_Filter(field, value, place, is_in_a_list=len(values) > 1) for value in values]
+
+
 class _Filter:
-    def __init__(self, text: str) -> None:
-        self.text, self.has_matched = text, False
-        place = Place(f"--filter {text}")
-        if match := re.fullmatch(r"\s*(\w+)\s*=(.*)", text):
-            self.field, values = match[1].lower(), [value.strip() for value in match[2].split(",")]
+    def __init__(self, field: str, value: str, place: Place, *, is_in_a_list: bool) -> None:
+        self.field, self.value, self.has_matched = field, value, False
+        self.title = f"{place}: '{value}'" if is_in_a_list else str(place)
+        if field in _TEXT_FIELDS:
+            self._match = FieldMatch(globs=(value.lower() + "*" * (field == "case_id"),))
         else:
-            self.field, values = "name", [text]
-        if self.field not in _FIELDS:
-            raise place.error(f"unknown field '{self.field}'; {suggest(self.field, _FIELDS)}")
-        if not all(values):
-            raise place.error("a value is missing")
-        if self.field in _TEXT_FIELDS:
-            self._match = FieldMatch(globs=tuple(value.lower() + "*" * (self.field == "case_id") for value in values))
-        else:
-            self._match = field_match(self.field, Node([Node(value, place) for value in values], place))
+            self._match = field_match(field, Node(value, place))
 
     def admits(self, entry: Entry) -> bool:
         value = getattr(entry if self.field in ("name", "category") else entry.case, self.field)
@@ -42,7 +49,8 @@ class _Filter:
 
 class Filters:
     def __init__(self, texts: Sequence[str]) -> None:
-        self._filters = [_Filter(text) for text in texts]
+        self._texts = texts
+        self._filters = [one for text in texts for one in _parse(text)]
         self._fields = {one.field for one in self._filters}
 
     def apply(self, suites: Sequence[Suite]) -> None:
@@ -53,10 +61,11 @@ class Filters:
         kept = [[entry for entry in part.entries if self._admits(entry)] for part in parts]
         for one in self._filters:
             if not one.has_matched:
-                names = {entry.name for part in parts for entry in part.entries[:1000] if one.field == "name"}
-                raise InputError(f"--filter {one.text} matches no case{did_you_mean(one.text, names)}")
+                entries = [entry for part in parts for entry in part.entries[:1000]]
+                words = {getattr(entry, one.field) for entry in entries if one.field in ("name", "category")}
+                raise InputError(f"{one.title} matches no case{did_you_mean(one.value, words)}")
         if not any(kept):
-            raise InputError("no case matches all of " + ", ".join(f"--filter {one.text}" for one in self._filters))
+            raise InputError("no case matches all of " + ", ".join(f"--filter {text}" for text in self._texts))
         for part, entries in zip(parts, kept, strict=True):
             part.entries = entries
 

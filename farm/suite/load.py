@@ -5,20 +5,22 @@ Every file is read and counted before any is multiplied out, so that a cycle or 
 
 import gc
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 from farm.model.errors import InputError, suggest
-from farm.model.text import printable
+from farm.model.text import one_line, printable
 from farm.suite import formats
 from farm.suite.expand import CaseBudget
 from farm.suite.filters import Filters
 from farm.suite.schema import Include
 from farm.suite.source import MAX_INCLUDE_DEPTH, YAML_SUFFIXES, Fill, NoGemm, Source
-from farm.suite.tree import EVERY_ARCH, Suite
+from farm.suite.tree import EVERY_ARCH, ArchFilter, Suite
 from farm.suite.yaml_tree import did_you_mean
+
+_MAX_ARCH_NOTES = 20
 
 
 def builtin_suites() -> dict[str, Path]:
@@ -47,6 +49,18 @@ def _without_gc() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _arch_notes(conditions: Iterable[tuple[ArchFilter, str]]) -> list[str]:
+    """Each doubt once, with the file and line where it first arises."""
+    seen: set[ArchFilter] = set()
+    sources: dict[str, str] = {}
+    for condition, source in conditions:
+        if condition is not EVERY_ARCH and condition not in seen and len(sources) < _MAX_ARCH_NOTES:
+            seen.add(condition)
+            for doubt in condition.doubts():
+                sources.setdefault(doubt, source)
+    return [one_line(f"{source}: {doubt}", limit=1000) for doubt, source in sources.items()]
 
 
 class _Loader:
@@ -99,6 +113,7 @@ class _Loader:
         for suite in list(self._fills):
             try:
                 self._fills.pop(suite)(suite)
+                suite.notices += _arch_notes((entry.archs, entry.source) for entry in suite.entries)
             except NoGemm as error:
                 self._without_gemms[suite] = error
         for suite, reason in self._without_gemms.items():
@@ -145,6 +160,7 @@ class _Loader:
         else:
             self._fills[suite] = fill
             suite.includes = [(self._included(include, path), include.archs) for include in includes]
+            suite.notices += _arch_notes((include.archs, str(include.place)) for include in includes)
 
     def _included(self, include: Include, includer: Path) -> Suite:
         try:

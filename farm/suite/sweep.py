@@ -27,6 +27,18 @@ ENTRY_KEYS = ("name", "category", "size", *CASE_FIELDS, *ARCH_KEYS, *PATTERN_KEY
 _ALTERNATIVES = (({"size"}, {"m", "n", "k"}), ({"pad"}, {"lda", "ldb", "ldd"}))
 _PAD: TypeAdapter[int] = TypeAdapter(Size)
 NOT_FINITE = re.compile(r"[-+.]*(nan|inf)", re.IGNORECASE)
+# By spelling alone, these would be nearest to the type of another matrix.
+_OTHER_NAMES = {
+    "dtype": re.compile(r"(in|inputs?|a|ab)_?d?type|d?type_?(in|inputs?|a|ab)"),
+    "out_dtype": re.compile(r"(o|output|c|d)_d?type|d?type_?(out|output|c|d)"),
+    "b_dtype": re.compile(r"d?type_?b"),
+    "accumulate": re.compile(r"(acc|accum|compute)_?d?type"),
+}
+
+
+def meant_key(key: str) -> str:
+    """What to look for, to advise on an unknown key."""
+    return next((own for own, others in _OTHER_NAMES.items() if others.fullmatch(key)), key)
 
 
 def known_keys(node: Node, what: str, valid: Iterable[str]) -> dict[str, Node]:
@@ -34,7 +46,7 @@ def known_keys(node: Node, what: str, valid: Iterable[str]) -> dict[str, Node]:
     for spelling, value in node.mapping(what).items():
         key = spelling.lower()
         if key not in valid:
-            raise value.place.error(f"unknown key '{spelling}'; {suggest(key, valid)}")
+            raise value.place.error(f"unknown key '{spelling}'; {suggest(meant_key(key), valid)}")
         if key in found:
             raise value.place.error(f"'{key}' is given twice")
         found[key] = value

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TypeVar
 
-from farm.model.archs import CPU, selects
+from farm.model.archs import CPU, KNOWN_ARCHS, advice_on_arch, selects
 from farm.model.case import Case
 from farm.model.hints import NO_HINTS, Hints
 from farm.model.known_bugs import KnownBug
@@ -34,6 +34,17 @@ class ArchFilter:
         if self.only_pattern and not _found(self.only_pattern, arch):
             return False
         return not (self.excepted_pattern and _found(self.excepted_pattern, arch))
+
+    def doubts(self) -> Iterator[str]:
+        """About names that fit no known arch. Each may be a slip, or an arch that is newer than farm."""
+        for key, selectors in (("arch", self.only), ("except_arch", self.excepted)):
+            for selector in selectors:
+                if not any(selects(selector, arch) for arch in KNOWN_ARCHS):
+                    yield f"{key} '{selector}' matches no arch that farm knows; {advice_on_arch(selector)}"
+        for key, pattern in (("gpu_arch", self.only_pattern), ("gpu_arch_exclude", self.excepted_pattern)):
+            if pattern and not any(_found(pattern, arch) for arch in KNOWN_ARCHS):
+                advice = advice_on_arch("gfx" + pattern.removeprefix("gfx")).replace("gfx", "")
+                yield f"{key} '{pattern}' matches no arch that farm knows; {advice}"
 
 
 EVERY_ARCH = ArchFilter()

@@ -47,6 +47,15 @@ class Place(NamedTuple):
         return InputError(f"{self}: {cause}")
 
 
+class Repeat(NamedTuple):
+    """A key that a mapping has twice, with different values."""
+
+    key: str
+    dropped: Place
+    kept: Place
+    is_at_top: bool
+
+
 @dataclass(slots=True)  # never changed, but a frozen one takes three times as long to make
 class Node:
     value: "str | list[Node] | dict[str, Node]"
@@ -90,13 +99,16 @@ def parse_documents(
     place_of_line: Callable[[int], Place],
     *,
     anchors: dict[str, Node] | None = None,
-    allow_repeated_keys: bool = False,
+    repeats: list[Repeat] | None = None,
 ) -> list[Node]:
-    """`place_of_line` maps a 0-based line of `text` to the file and line that it came from."""
+    """`place_of_line` maps a 0-based line of `text` to the file and line that it came from.
+
+    A repeated key is an error, unless `repeats` is given: then the last holds, and that list is told.
+    """
     events = yaml.parse(text, Loader=yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)
     try:
         return [
-            _Assembler(events, place_of_line, dict(anchors or {}), allow_repeated_keys).node(next(events), 0)
+            _Assembler(events, place_of_line, dict(anchors or {}), repeats).node(next(events), 0)
             for event in events
             if isinstance(event, yaml.DocumentStartEvent)
         ]
@@ -119,7 +131,7 @@ class _Assembler:
     events: Iterator[Any]
     place_of_line: Callable[[int], Place]
     anchors: dict[str, Node]
-    allow_repeated_keys: bool
+    repeats: list[Repeat] | None
     values: int = 0  # so far, were every alias written out
     values_under: dict[str, int] = field(default_factory=dict)  # by anchor
     aliased_values: int = 0
@@ -161,6 +173,7 @@ class _Assembler:
     def _mapping(self, depth: int) -> dict[str, Node]:
         own: dict[str, Node] = {}
         merged: dict[str, Node] = {}
+        by_lowered: dict[str, Node] = {}  # the readers take keys in any letter case
         children = self._children(depth)
         for key_node in children:
             key, value = key_node.text("a key"), next(children)
@@ -168,9 +181,17 @@ class _Assembler:
                 for source in value.items():
                     for name, node in source.mapping("what << merges").items():
                         merged.setdefault(name, node)
-            elif key in own and not self.allow_repeated_keys:
+            elif key in own and self.repeats is None:
                 raise key_node.place.error(f"'{key}' is given twice")
             else:
                 # A block list starts on the line below its key, but users look for the key.
                 own[key] = Node(value.value, key_node.place)
+                if self.repeats is not None:
+                    earlier, by_lowered[key.lower()] = by_lowered.get(key.lower()), own[key]
+                    if (
+                        earlier
+                        and earlier.value
+                        and not (isinstance(value.value, str) and value.value == earlier.value)
+                    ):
+                        self.repeats.append(Repeat(key, earlier.place, key_node.place, is_at_top=depth == 0))
         return merged | own if merged else own

@@ -24,7 +24,7 @@ LISTS = "".join(
     ("files", "message"),
     [
         ({"s.yaml": MILLION + "include: t.yaml", "t.yaml": "include: s.yaml"}, "t.yaml:1: include cycle"),
-        ({"s.yaml": MILLION + "include: t.csv", "t.csv": "m,n,k\n1..1000001,1,1"}, "t.csv: this brings the cases to"),
+        ({"s.yaml": MILLION + "include: t.csv", "t.csv": "m,n,k\n1..1000001,1,1"}, "t.csv:2: this brings the cases to"),
         ({"s.csv": "m,n,k\n" + "1,1,1\n" * 2_001_000}, "more rows than the limit of 2,000,000"),
         ({"s.yaml": LAUGHS + "Tests: [{function: matmul, M: *a9}]"}, "aliases up to here expand past the limit"),
         ({"s.yaml": "Tests:\n- function: matmul\n" + LISTS}, "s.yaml:2: this brings the cases to 8,000,000"),

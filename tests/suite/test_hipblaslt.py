@@ -78,7 +78,10 @@ def test_gpu_arch_is_a_regular_expression(write):
         ("- {function: {matmul: *hpa_half_precison}}\n", "did you mean 'hpa_half_precision'"),
         ("- {function: {matmul_bad_arg: *single_precision}}\n", "p.yaml: it has no GEMM; skipped 1 record"),
         (f"- {{{HALF}, M:256}}\n", "p.yaml:4: put a plain space after the colon in 'M:256'"),
-        ("- {function: matmull}\n", "skipped 1 record of matmull, which is not a GEMM; did you mean 'matmul'"),
+        (
+            "- {function: matmull}\n",
+            "skipped 1 record of matmull, which is not a GEMM .*p.yaml:4.; did you mean 'matmul'",
+        ),
         ("- {function: , M: 1}\n", "p.yaml:4: the test has no function"),
         ("include: p.yaml\n", "p.yaml:4: include cycle"),
     ],
@@ -115,7 +118,11 @@ Tests:
     assert labels(suite) == ["f16 NT 3x128x7 init=int", "f16 NT 4x128x128 init=int"]
     assert hints(suite) == [{"iters": 9, "cold_iters": 0, "rotating_mib": 512}, {}]
     assert [entry.category for entry in suite.entries] == ["quick", ""]
-    assert suite.notices == ["p.yaml: the empty list of M in line 8 gives no case"]
+    assert suite.notices == [
+        "p.yaml: 'Tests' at p.yaml:6 replaces the one at p.yaml:3, which is dropped",
+        "p.yaml: 'M' at p.yaml:7 replaces the one at p.yaml:7, which is dropped",
+        "p.yaml: the empty list of M in line 8 gives no case",
+    ]
 
 
 def test_a_common_file_changes_neither_cases_nor_hints_nor_notes(write):
@@ -188,7 +195,7 @@ Tests:
         "f32 NT 128x128x128 init=int a_type=f64_c b_type=f64_c conjugate=b d_type=f64_c",
     ]
     assert [len(labels(suite, arch)) for arch in ("gfx942", "gfx950")] == [5, 4]
-    assert "r.yaml: skipped 2 records of axpy, which is not a GEMM" in suite.notices
+    assert "r.yaml: skipped 2 records of axpy, which is not a GEMM (first at r.yaml:" in "".join(suite.notices)
     assert any("skipped 1 record with a negative size" in notice for notice in suite.notices)
 
 
@@ -210,7 +217,7 @@ def test_the_built_in_precisions_are_those_of_the_real_common_file(corpus, file,
     theirs = re.findall(r"&(\w+)", text)
     names = [name for name in theirs if name in ours]
     text += "\nnamed: {" + ", ".join(f"{name}: *{name}" for name in names) + "}"
-    real = parse_documents(text, lambda line: Place(file, line), allow_repeated_keys=True)[0].value["named"].value
+    real = parse_documents(text, lambda line: Place(file, line), repeats=[])[0].value["named"].value
     # Three of rocBLAS's lists also hold types that no GEMM takes.
     wider = {"real_precisions", "nonint8_real_precisions", "complex_precisions"} if "rocblas" in file else set()
     assert {name for name in names if meaning(ours[name]) < meaning(real[name])} == wider

@@ -35,7 +35,7 @@ worker 2: {PROFILE.replace(" ", chr(0xA0))}
     assert suite.notices == [
         "run.log: ignored keys: api_method",
         "run.log: skipped 1 record in comments",
-        "run.log: skipped 1 record of rocblas_saxpy, which is not a GEMM",
+        "run.log: skipped 1 record of rocblas_saxpy, which is not a GEMM (first at run.log:10)",
     ]
 
 

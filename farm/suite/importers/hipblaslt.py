@@ -12,7 +12,7 @@ from farm.suite.importers.record_case import INEXPRESSIBLE, is_on
 from farm.suite.importers.records import READ_KEYS, RecordReader, usual_spelling
 from farm.suite.source import YAML_SUFFIXES, Fill, NoGemm, Source
 from farm.suite.tree import Suite
-from farm.suite.yaml_tree import Node, Place, UndefinedAlias, did_you_mean, parse_documents
+from farm.suite.yaml_tree import Node, Place, Repeat, UndefinedAlias, did_you_mean, parse_documents
 
 _FLAGS = re.MULTILINE | re.IGNORECASE
 _TOP_KEY = re.compile(r"""^["']?(Tests|Definitions|Known bugs|Datatypes)["']? *:[ \t]*($|[#&*\[{])""", _FLAGS)
@@ -40,7 +40,11 @@ def read(source: Source) -> Fill:
     library = "rocBLAS" if has_no_matmul or _ROCBLAS.search(source.text) else "hipBLASLt"
     reader = RecordReader(source.file)
     tests: list[tuple[Test, Place, list[Pattern]]] = []
-    for document in _documents(pasted, library, Place(source.file, 1)):
+    repeats: list[Repeat] = []
+    documents = _documents(pasted, library, Place(source.file, 1), repeats)
+    own_repeats = (one for one in repeats if not one.kept.file.endswith(COMMON_FILES) or one.is_at_top)
+    reader.repeated(own_repeats, top_keys=("tests", "defaults", "known bugs"))
+    for document in documents:
         top = _top_keys(document)
         nothing = Node("", document.place)
         bugs = read_patterns(top.get("known bugs", nothing))
@@ -72,11 +76,11 @@ def read(source: Source) -> Fill:
     return fill
 
 
-def _documents(pasted: Pasted, library: str, start: Place) -> list[Node]:
+def _documents(pasted: Pasted, library: str, start: Place, repeats: list[Repeat]) -> list[Node]:
     anchors = (rocblas_anchors if library == "rocBLAS" else hipblaslt_anchors)(start)
     try:
         text = without_broken_pairs(pasted.text)
-        return parse_documents(text, pasted.place_of_line, anchors=anchors, allow_repeated_keys=True)
+        return parse_documents(text, pasted.place_of_line, anchors=anchors, repeats=repeats)
     except UndefinedAlias as error:
         if not pasted.absent:
             raise

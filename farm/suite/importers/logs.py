@@ -15,12 +15,13 @@ from farm.suite.importers.record_case import Record, integer
 from farm.suite.importers.records import RecordReader, usual_spelling
 from farm.suite.source import Fill, Source
 from farm.suite.tree import Suite
-from farm.suite.yaml_tree import Place, parse_documents
+from farm.suite.yaml_tree import Place, Repeat, parse_documents
 
 MAX_LOG_BYTES = 4 * 2**30
 
 _NAMED_PROGRAM = re.compile(r"(hipblaslt|rocblas)-bench", re.IGNORECASE)
-_PROGRAM = r"""(?:(hipblaslt|rocblas)-bench(?:\.exe)?|\$\{?\w{0,40}bench\w{0,40}\}?)["']?(?=\s+[-$\u2013\u2014])"""
+_PROGRAM = r"""(?:(hipblaslt|rocblas)-bench(?:\.exe)?|\$\{?\w{0,40}bench\w{0,40}\}?)["'`})]{0,4}"""
+_PROGRAM += r"""(?=\s+["']?[-$\u2013\u2014])"""
 _COMMAND = re.compile(_PROGRAM, re.IGNORECASE)
 _END_OF_COMMAND = re.compile(r"\s\d?[<>]|[<>|;&)]|\s#|\x1b")
 _PROFILE = re.compile(r"""- *\{(?=[^{}]*?\b(?:rocblas_)?function["']? *:)[^{}]*\}?""", re.IGNORECASE)
@@ -33,6 +34,17 @@ _ASSIGNMENT = re.compile(r"(?<![-\w])(\w++)([-+*/]?=|\+\+)(?=(.{0,4096}))|\b(?:f
 _LITERAL = re.compile(r"""\s*+(?:"([^"`]*)"|'([^']*)'|([^\s"'`();]*+))\s*+(?:[#;].*)?""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _LOOKS_LIKE_ROCBLAS = re.compile(r"--transpose[AB]|(-f|--function)[ =]+(?!matmul)", re.IGNORECASE)
+# Without a program that farm knows: two sizes, or a variable and a flag that few other programs have.
+_SIZE_FLAG = r"""\s(?:-[mnk]|--size[mnk])[ =]+["']?[\d$]\S{0,100}"""
+_GEMM_FLAG = (
+    r"\s(?:-m +\d|--size[mnk]\b|--trans(?:pose)?[AB]\b|--[abcd]_type\b|--yaml\b|(?:-f|--function) +(?:gemm|matmul))"
+)
+_LIKE_A_CALL = re.compile(rf"{_SIZE_FLAG}.{{0,200}}?{_SIZE_FLAG}|\$[\w{{(].{{0,200}}?{_GEMM_FLAG}")
+_SETS_FLAGS = re.compile(r"""(\w+ +)?\w+\+?=["'(]+-""")
+_MAX_UNREAD_LINES = 100
+_FLAG_NAME = re.compile(r"\s--?[A-Za-z]\w*")
+_LOGGED_WITHOUT_K = re.compile(r"hipblaslt-bench --api_method \w+( -m \d+( -n \d+)?)$")
+_FLAGS_OF_A_LOGGED_CALL = 10  # at least; few people type as many
 
 
 def without_broken_pairs(text: str) -> str:
@@ -66,11 +78,17 @@ def read_large(source: Source) -> Fill:
 def _read(source: Source, lines: Iterable[str], constants: dict[str, str]) -> Fill:
     first_places: dict[str, Place] = {}
     calls: Counter[str] = Counter()
-    for number, line in _joined(lines):
+    unread: list[int] = []
+    number, is_ended = 0, True
+    for number, line, is_ended in _joined(lines):  # noqa: B007 - the last is wanted
         if line in calls:  # the usual line of a log, known without a search
             calls[line] += 1
             continue
-        for call in _calls(line, constants):
+        filled_in = _with_constants(line, constants)
+        found = list(_calls(filled_in))
+        if not found and len(unread) < _MAX_UNREAD_LINES and _is_like_a_call(filled_in):
+            unread.append(number)
+        for call in found:
             calls[call] += 1
             if call not in first_places:
                 first_places[call] = Place(source.file, number)
@@ -78,7 +96,12 @@ def _read(source: Source, lines: Iterable[str], constants: dict[str, str]) -> Fi
 
     def fill(suite: Suite) -> None:
         reader = RecordReader(source.file)
+        for line in unread:
+            reader.note(f"line {line} is skipped: it looks like a bench call, but farm cannot tell its program")
         for call, place in first_places.items():
+            is_open = place.line == number and not is_ended
+            if _LOGGED_WITHOUT_K.match(call) or (is_open and _looks_cut_short(call, first_places)):
+                reader.may_be_cut_short(place)
             try:
                 records = list(_records(call, place, calls[call], reader))
                 counts = [calls[call] * integer("call_count", record.pop("call_count", "1")) for record in records]
@@ -93,8 +116,8 @@ def _read(source: Source, lines: Iterable[str], constants: dict[str, str]) -> Fi
     return fill
 
 
-def _joined(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Lines that end in a backslash go on in the next."""
+def _joined(lines: Iterable[str]) -> Iterator[tuple[int, str, bool]]:
+    """Each with its number, and whether a newline ends it. Lines that end in a backslash go on in the next."""
     held: list[str] = []
     number = 0
     for number, raw in enumerate(lines, start=1):
@@ -102,12 +125,12 @@ def _joined(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
         if line.endswith("\\") and not line.startswith("#"):
             held.append(line[:-1])
         elif held:
-            yield number - len(held), " ".join([*held, line])
+            yield number - len(held), " ".join([*held, line]), raw.endswith("\n")
             held = []
         elif line:
-            yield number, line
+            yield number, line, raw.endswith("\n")
     if held:
-        yield number + 1 - len(held), " ".join(held)
+        yield number + 1 - len(held), " ".join(held), False
 
 
 def _constants(text: str) -> dict[str, str]:
@@ -124,11 +147,35 @@ def _constants(text: str) -> dict[str, str]:
     return {name: value for name, value in values.items() if value is not None and len(value) < _MAX_SCRIPT_LINE}
 
 
-def _calls(line: str, constants: dict[str, str]) -> Iterator[str]:
-    """Each profile line from its dash on, or each command from its program's name on."""
+def _with_constants(line: str, constants: dict[str, str]) -> str:
     for _ in range(2):  # a constant may be made of others
         if "$" in line and len(line) < _MAX_SCRIPT_LINE:
             line = _VARIABLE.sub(lambda match: constants.get(match[1] or match[2], match[0]), line)
+    return line
+
+
+def _is_like_a_call(line: str) -> bool:
+    is_run = " -" in line and not (line.startswith("#") or _NOT_RUN.match(line) or _SETS_FLAGS.match(line))
+    return is_run and _LIKE_A_CALL.search(line[:_MAX_SCRIPT_LINE]) is not None
+
+
+def _looks_cut_short(call: str, others: Iterable[str]) -> bool:
+    """For a last line without a newline, which is also how many a typed file ends."""
+    if call.startswith(("-", _COMMENT)):
+        return False
+    flags = "".join(names := _FLAG_NAME.findall(call))
+    if flags.startswith(" --api_method") and " --compute_type" not in names:  # hipBLASLt logs both, in this order
+        return True
+    for other in others:
+        longer = _FLAG_NAME.findall(other)
+        is_telling = len(longer) >= _FLAGS_OF_A_LOGGED_CALL or (" -k" in longer and " -k" not in names)
+        if is_telling and len(longer) > len(names) and "".join(longer).startswith(flags):
+            return True
+    return False
+
+
+def _calls(line: str) -> Iterator[str]:
+    """Each profile line from its dash on, or each command from its program's name on."""
     if not ("{" in line or "bench" in line.lower()) or _NOT_RUN.match(line):
         return
     if line.startswith("#"):
@@ -142,8 +189,10 @@ def _calls(line: str, constants: dict[str, str]) -> Iterator[str]:
         yield f"{library.lower()}-bench{arguments}"
 
 
-def _profile(line: str, place: Place) -> Record:
-    (document,) = parse_documents(without_broken_pairs(line), lambda _: place, allow_repeated_keys=True)[:1]
+def _profile(line: str, place: Place, reader: RecordReader) -> Record:
+    repeats: list[Repeat] = []
+    (document,) = parse_documents(without_broken_pairs(line), lambda _: place, repeats=repeats)[:1]
+    reader.repeated(repeats)
     return {usual_spelling(key): value.text(key) for key, value in document.items()[0].mapping("the line").items()}
 
 
@@ -151,7 +200,7 @@ def _records(call: str, place: Place, times: int, reader: RecordReader) -> Itera
     if call == _COMMENT:
         reader.skip("in comments", times)
     elif call.startswith("-"):
-        yield _profile(call, place)
+        yield _profile(call, place, reader)
     elif files := _NAMES_A_FILE.search(call):
         reader.skip(f"that runs {files[1]}; give that file to farm itself", times)
     elif not describes_a_gemm(call):  # as in `make rocblas-bench -j 8`

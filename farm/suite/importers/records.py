@@ -12,7 +12,7 @@ from farm.suite.importers.record_case import GEMM_KEYS, NotAProblem, Record, cas
 from farm.suite.source import NoGemm
 from farm.suite.sweep import hints_of
 from farm.suite.tree import EVERY_ARCH, ArchFilter, Entry, Suite, checked_pattern, fold
-from farm.suite.yaml_tree import Place, did_you_mean
+from farm.suite.yaml_tree import Place, Repeat, did_you_mean
 
 _MAX_NOTES = 20
 _HINTS = {"call_count": "calls", "iters": "iters", "cold_iters": "cold_iters", "rotating": "rotating_mib"}
@@ -50,6 +50,8 @@ class RecordReader:
         self._ignored: set[str] = set()
         self._unknown: dict[str, str] = {}
         self._skipped: Counter[str] = Counter()
+        self._first_skipped: dict[str, Place] = {}  # by function
+        self._warnings: list[str] = []  # notes that no number of others may crowd out
 
     def note(self, text: str) -> None:
         if len(self._notes) < _MAX_NOTES or text in self._notes:
@@ -60,6 +62,20 @@ class RecordReader:
     def skip(self, why: str, count: int = 1) -> None:
         """`why` goes on from "skipped 3 records"."""
         self._skipped[why] += count
+
+    def repeated(self, repeats: Iterable[Repeat], top_keys: Iterable[str] = ()) -> None:
+        """At the top of a document only `top_keys` are read. Others hold anchors, which outlive them."""
+        for key, dropped, kept, is_at_top in repeats:
+            text = f"'{key}' at {kept} replaces the one at {dropped}, which is dropped"
+            if not is_at_top:
+                self.note(text)
+            elif key.lower() in top_keys:
+                self._warnings.append(text)
+
+    def may_be_cut_short(self, place: Place) -> None:
+        self._warnings.append(
+            f"line {place.line} looks cut short, so its case may be no real one: what it lacks has the default"
+        )
 
     def ignore(self, *keys: str) -> None:
         self._ignored.update(keys)
@@ -103,7 +119,8 @@ class RecordReader:
         if not (function := (own_name or function).lower()):
             raise ValueError("the test has no function")
         if function != "matmul" and not rocblas.translate(function, record, self.note):
-            self.skip(f"of {function}, which is not a GEMM{_meant(function)}")
+            first = self._first_skipped.setdefault(function, place)
+            self.skip(f"of {function}, which is not a GEMM (first at {first}){_meant(function)}")
             return None
         case = case_of(record, self.note)
         only, excepted = record.pop("gpu_arch", ""), record.pop("gpu_arch_exclude", "")
@@ -114,21 +131,24 @@ class RecordReader:
     def fill(self, suite: Suite, description: str) -> None:
         skipped = [f"skipped {count_of(count, 'record')} {why}" for why, count in self._skipped.items()]
         if not self._entries:
-            raise NoGemm(one_line("; ".join([f"{self._file}: it has no GEMM", *skipped]), limit=1000))
+            raise NoGemm(
+                one_line(
+                    "; ".join([f"{self._file}: it has no GEMM", *skipped, *self._warnings, *self._notes]), limit=1000
+                )
+            )
         suite.description, suite.entries = description, list(self._entries.values())
         suite.notices += (one_line(notice, limit=1000) for notice in self._notices(skipped))
 
     def _notices(self, skipped: list[str]) -> Iterator[str]:
         yield from self._unknown.values()
         ignored = sorted(self._ignored.difference(_UNMENTIONED))
-        for text in (*["ignored keys: " + ", ".join(ignored)] * bool(ignored), *skipped, *self._notes):
+        for text in (*["ignored keys: " + ", ".join(ignored)] * bool(ignored), *skipped, *self._warnings, *self._notes):
             yield f"{self._file}: {text}"
 
 
 @lru_cache(maxsize=256)
 def _meant(function: str) -> str:
-    """Not for rocBLAS, where gemv and symm are as near to gemm as any slip."""
-    return did_you_mean(function, ["matmul"])
+    return did_you_mean(function, ["matmul"]) or rocblas.advice_on(function)
 
 
 @lru_cache(maxsize=256)

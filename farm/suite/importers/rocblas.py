@@ -4,6 +4,7 @@ import re
 
 from farm.model.dtypes import SPELLINGS
 from farm.suite.importers.record_case import REDUCED, REDUCED_NOTE, Note, Record
+from farm.suite.yaml_tree import did_you_mean
 
 KEYS = ("rocblas_function", "scan", "math_mode")
 TYPE_LETTERS = {"h": "f16_r", "s": "f32_r", "d": "f64_r", "c": "f32_c", "z": "f64_c"}
@@ -11,6 +12,16 @@ _GEMM = re.compile(r"(?:rocblas_([hsdcz])?)?gemm(?:_kernel_name)?(_batched|_stri
 _SCANNED = "-999"
 # These only steer the choice of a solution, or a long-gone packing of int8.
 _HARMLESS_FLAGS = ("1", "2", "8", "pack_int8x4", "use_cu_efficiency", "check_solution_index")
+_GEMM_NAMES = [f"gemm{batching}{ex}" for batching in ("", "_batched", "_strided_batched") for ex in ("", "_ex")]
+# Real functions that are as near to gemm as any slip.
+_NEIGHBOURS = ("gemv", "gemmt", "geam", "hemm", "dgmm")
+
+
+def advice_on(function: str) -> str:
+    """The end of a message about a function that is not a GEMM, if it looks like a misspelt one."""
+    name = re.sub(r"^rocblas_([hsdcz](?=ge|hemm|dgmm))?", "", function)
+    stem = name.partition("_")[0]
+    return did_you_mean(name, _GEMM_NAMES) if not stem.endswith(_NEIGHBOURS) and did_you_mean(stem, ["gemm"]) else ""
 
 
 def translate(function: str, record: Record, note: Note) -> bool:

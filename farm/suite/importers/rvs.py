@@ -10,7 +10,7 @@ from farm.suite.importers.record_case import REDUCED, REDUCED_NOTE, Record
 from farm.suite.importers.records import RecordReader
 from farm.suite.source import Fill, Source
 from farm.suite.tree import Suite
-from farm.suite.yaml_tree import Node, Place, parse_documents
+from farm.suite.yaml_tree import Node, Place, Repeat, parse_documents
 
 _SIGN = re.compile(r"""^["']?actions["']? *:[ \t]*($|[#\[])""", re.MULTILINE | re.IGNORECASE)
 _RENAMED = {"matrix_size_a": "M", "matrix_size_b": "N", "matrix_size_c": "K", "hot_calls": "iters"}
@@ -40,12 +40,14 @@ def recognises(text: str) -> bool:
 
 
 def read(source: Source) -> Fill:
-    documents = parse_documents(source.text, lambda line: Place(source.file, line + 1), allow_repeated_keys=True)
+    repeats: list[Repeat] = []
+    documents = parse_documents(source.text, lambda line: Place(source.file, line + 1), repeats=repeats)
     actions = [action for document in documents if (node := _keys(document).get("actions")) for action in node.items()]
     source.budget.spend(len(actions), Place(source.file))
 
     def fill(suite: Suite) -> None:
         reader = RecordReader(source.file)
+        reader.repeated(repeats, top_keys=("actions",))
         for node in actions:
             action = _Action(node)
             if not (module := action.take("module", "")):

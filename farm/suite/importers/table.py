@@ -12,7 +12,7 @@ from farm.model.case import OWN_FIELDS, Case
 from farm.suite.expand import MAX_CASES
 from farm.suite.importers.records import READ_KEYS, RecordReader, usual_spelling
 from farm.suite.source import Fill, Source
-from farm.suite.sweep import ENTRY_KEYS, Sweep
+from farm.suite.sweep import ENTRY_KEYS, Sweep, meant_key
 from farm.suite.tree import Entry, Suite
 from farm.suite.yaml_tree import Node, Place, did_you_mean
 
@@ -32,6 +32,16 @@ _FRACTIONAL_COLUMNS = ("alpha", "beta", "floor_tflops")
 _TRANSPOSES = {"n": "N", "0": "N", "false": "N", "no": "N", "t": "T", "1": "T", "true": "T", "yes": "T"}
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*(?:(?!\1)[.,]0+)?")
+_FAILED_FORMULA = re.compile(
+    r"#(N/A|(DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|ERROR)!|NAME\?|GETTING_DATA)",
+    re.IGNORECASE,
+)
+
+
+def refuse_failed_formulas(cells: Iterable[str], place: Place) -> None:
+    """A spreadsheet's errors start with #, as comments do."""
+    for cell in filter(_FAILED_FORMULA.fullmatch, cells):
+        raise place.error(f"{cell.upper()} is a spreadsheet's error, not a value; mend the formula or remove the row")
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,7 @@ def read(source: Source) -> Fill:
     if source.text.count("\n") > MAX_CASES + _TITLE_LINES:
         raise Place(source.file).error(f"more rows than the limit of {MAX_CASES:,}")
     table = _Table(source, header)
-    source.budget.spend(table.count(), Place(source.file))
+    table.count()
     return table.fill
 
 
@@ -106,6 +116,8 @@ class _Table:
             if key in valid:
                 columns[key] = index
             elif not self._has_records and (advice := did_you_mean(key, sorted(valid.difference(keys)))):
+                if (meant := meant_key(key)) != key:
+                    advice = did_you_mean(meant, valid)
                 raise place.error(f"unknown column '{key}'{advice}")
             elif key:
                 self._reader.ignore(key)
@@ -130,11 +142,15 @@ class _Table:
     def _holds_rows(self, cell: str) -> bool:
         return cell.partition("\n")[2].count(self._header.separator) >= max(2, len(self._header.titles) - 1)
 
-    def count(self) -> int:
-        if ".." not in self._source.text or self._has_records:
-            return self._source.text.count("\n") - self._header.line + 1
-        with_ranges = (self._cells(row, place) if ".." in "".join(row) else None for row, place in self._rows())
-        return sum(_sweep(*cells).count if cells else 1 for cells in with_ranges)
+    def count(self) -> None:
+        """Spends the cases from the budget, without making them."""
+        source, line = self._source, self._header.line
+        if ".." not in source.text or self._has_records:
+            source.budget.spend(source.text.count("\n") - line + 1, Place(source.file, line))
+            return
+        for row, place in self._rows():
+            cells = self._cells(row, place) if ".." in "".join(row) else None
+            source.budget.spend(_sweep(*cells).count if cells else 1, place)
 
     def fill(self, suite: Suite) -> None:
         for row, place in self._rows():
@@ -154,7 +170,12 @@ class _Table:
         sizes = [row[index] for index in self._size_columns]
         if not all(map(str.isdigit, sizes)) or _SUMMARY.fullmatch(row[0]):
             first = next(filter(None, row), "")
-            if not "".join(row).strip("-:=") or first.startswith("#") or _titles(row) == titles:
+            if not "".join(row).strip("-:=") or _titles(row) == titles:
+                return None
+            refuse_failed_formulas([first], place)
+            if first.startswith("#"):
+                if all(size.startswith("#") or size[:1].isdigit() for size in sizes):
+                    self._reader.note(f"line {place.line} is skipped as a comment, since it starts with {first}")
                 return None
             is_heading = not any(sizes) or (sum(map(bool, row)) == 1 and not re.search(r"^\d|[,;\t|]\d", first))
             if is_heading or _SUMMARY.fullmatch(first):
@@ -163,6 +184,8 @@ class _Table:
         if any(row[len(titles) :]) and "sample_num" not in titles:
             raise place.error(f"{len(row)} cells, but the header has {len(titles)}; is a comma missing its quotes?")
         cells = {key: row[index] for key, index in self._columns.items() if row[index]}
+        if "#" in "".join(row):
+            refuse_failed_formulas(cells.values(), place)
         for key, cell in cells.items():
             if not cell.isalnum() and key not in _TEXT_COLUMNS:
                 cells[key] = self._number(key, cell, place)

@@ -7,6 +7,7 @@ import re
 
 from farm.suite.importers.record_case import Record
 from farm.suite.importers.records import RecordReader
+from farm.suite.importers.table import refuse_failed_formulas
 from farm.suite.source import Fill, Source
 from farm.suite.tree import Suite
 from farm.suite.yaml_tree import Place
@@ -36,10 +37,12 @@ def read(source: Source) -> Fill:
     def fill(suite: Suite) -> None:
         reader = RecordReader(source.file)
         has_begun = False  # a title may stand above
+        most_parts = (False, False)  # of a row so far: leading dimensions, and a solution
         for number, line in enumerate(io.StringIO(source.text), start=1):
             place = Place(source.file, number)
             cells = [cell.strip().strip("\"'").strip().lower() for cell in _SEPARATOR.split(line)]
             first, second, third = (*itertools.dropwhile(operator.not_, cells), "", "", "")[:3]
+            refuse_failed_formulas([first], place)
             has_begun = has_begun or first == "validator" or "tunableop_" in first
             if (first, second) == ("validator", "gcn_arch_name"):
                 reader.note(f"it was recorded on {third.partition(':')[0]}, and its cases run on any arch")
@@ -47,6 +50,10 @@ def read(source: Source) -> Fill:
                 reader.note(f"line {number} is skipped, as it is no GEMM")
             elif first not in ("", "validator") and not first.startswith("#"):
                 reader.add(_record(first, second, place), place)
+                parts = ("_ld_" in second, bool(third))
+                if parts < most_parts and not third and not line.endswith("\n"):
+                    reader.may_be_cut_short(place)
+                most_parts = max(most_parts, parts)
                 if third:
                     reader.note("the tuned solutions and their times are ignored")
         reader.fill(suite, "TunableOp GEMMs")
