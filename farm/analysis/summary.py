@@ -10,10 +10,10 @@ from farm.analysis.compare import compare
 from farm.analysis.kernels import coverage, with_agreement
 from farm.analysis.qualify import qualify
 from farm.analysis.readings import readings_of
+from farm.analysis.remarks import remarks
 from farm.analysis.results import judged
 from farm.analysis.triage import group_failures
 from farm.analysis.workload import workloads
-from farm.model.archs import CPU
 from farm.model.attempt import Verdict
 from farm.model.comparison import Comparison
 from farm.model.errors import ExitCode
@@ -123,16 +123,7 @@ class _Replay:
             failure_groups=group_failures(results),
             qualification=qualified if plan.request.qualify else None,
             gaps=gaps,
-            notices=tuple(
-                dict.fromkeys(
-                    [
-                        *self._notices,
-                        *self._bugs_now_passing(),
-                        *self._idle_exclusions(),
-                        *self._unmet_wishes(simulated),
-                    ]
-                )
-            ),
+            notices=tuple(dict.fromkeys([*self._notices, *remarks(plan, self._ledger, simulated)])),
             devices=tuple(sorted(devices, key=lambda device: (device.arch, device.id))),
             results=results,
         )
@@ -193,19 +184,6 @@ class _Replay:
             return f"only {judged_devices} of {count_of(expected, 'device')} ran the whole suite"
         return None if self._has_finished or not self._plan.request.soak else "the soak was cut short"
 
-    def _bugs_now_passing(self) -> Iterator[str]:
-        covered: dict[str, list[bool]] = defaultdict(list)
-        for arch in self._plan.archs if self._plan.known_bugs else ():
-            for planned in arch.cases:
-                for kernel in self._plan.kernels:
-                    attempt = self._ledger.deciding(arch.arch, planned, kernel.name)
-                    if attempt and attempt.outcome.verdict.has_run:
-                        for bug in self._ledger.bugs_covering(planned, attempt):
-                            covered[f"{bug.source}: known bug {bug}"].append(attempt.outcome.verdict == Verdict.PASSED)
-        for bug_text, passes in covered.items():
-            if all(passes):
-                yield f"{bug_text} may be fixed: it now passes in {count_of(len(passes), 'case')}, and fails in none"
-
     def _left_out(self) -> Iterator[LeftOut]:
         for arch in self._plan.archs if self._plan.request.budget else ():
             for planned in arch.cases:
@@ -213,29 +191,6 @@ class _Replay:
                     yield LeftOut(
                         case_id=planned.case.case_id, name=planned.name, label=planned.case.label, arch=arch.arch
                     )
-
-    def _unmet_wishes(self, simulated: bool) -> Iterator[str]:
-        """What the flags or the files asked for, and the run did not do."""
-        plan, request = self._plan, self._plan.request
-        cases = [(arch.arch, planned) for arch in plan.archs for planned in arch.cases]
-        if floors := [arch for arch, planned in cases if planned.hints.floor_tflops]:
-            if not request.enforce_floors:
-                yield f"the speed floors of {count_of(len(floors), 'case')} apply only with --enforce-floors"
-            elif simulated or CPU in floors or request.no_timing:
-                yield "speed floors apply only to cases that are timed on a real GPU"
-        elif request.enforce_floors:
-            yield "--enforce-floors had nothing to enforce: no case has a speed floor"
-        if request.graph and (simulated or any(arch.arch == CPU for arch in plan.archs)):
-            yield "--graph applies only to real GPUs"
-        if skipped := sum(
-            planned.failed_recently and self._ledger.is_left_out(arch, planned) for arch, planned in cases
-        ):
-            yield f"the budget ran out before {count_of(skipped, 'case')} that failed lately"
-
-    def _idle_exclusions(self) -> Iterator[str]:
-        for pattern in self._plan.request.exclude_device:
-            if not any(device.is_named_by(pattern) for device in self._ledger.devices.values()):
-                yield f"--exclude-device {pattern} matched no device of this run"
 
     def _exit_code(
         self,
