@@ -88,7 +88,8 @@ def main():
             stack.callback(subprocess.Popen(["taskset", "-c", "1", sys.executable, "-c", NEIGHBOUR]).kill)
         (folder / "nightly.yaml").write_text(suite_text(rng))
         (folder / "planted.py").write_text(KERNEL)
-        base = night(folder, "0")
+        night(folder, "first")
+        base = night(folder, "0", "first")
         for number in range(1, arguments.comparisons + 1):
             for percent in arguments.slowdowns:
                 slowed = {one.case_id for one in rng.sample(base.results, PLANTED)}
@@ -99,6 +100,7 @@ def main():
             clean = night(folder, str(number), str(number - 1))
             alarms.update({way: len(cases) for way, cases in slower_cases(base, clean).items()})
             base = clean
+            print(f"after {number}: false alarms {dict(alarms)}, found {dict(found)}", file=sys.stderr, flush=True)
 
     total = PLANTED * arguments.comparisons
     for way in alarms:

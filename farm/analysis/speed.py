@@ -52,6 +52,7 @@ class Judgement(NamedTuple):
     interval: tuple[float, float]
     is_suspect: bool  # it may be slower, and measuring it again could tell
     load_differs: bool
+    lacks_a_quiet_measure: bool  # which also makes it a poor baseline for the next run
     times_s: tuple[float, float]  # the two measurements that the ratio is from
 
 
@@ -72,6 +73,8 @@ class _Shift(NamedTuple):
     load: float  # the yardstick's own shift
     own_variance: float
     starved: bool
+    is_confirmed: bool  # by a second measurement of the new side
+    least_new_load: float
     attempts_factor: float  # what multiplies the variance between attempts
 
 
@@ -79,8 +82,8 @@ def judge(
     pairs: Sequence[Pair], *, threshold_percent: float, cases: int, on_cpu: bool, use_yardsticks: bool = True
 ) -> list[Judgement]:
     """`pairs` are of one arch and kernel. `cases` is how many the whole comparison has."""
-    yardsticks_s = [measure.yardstick_s or 0 for pair in pairs for measure in (*pair.base, *pair.new)]
-    quiet_s = min(yardsticks_s, default=0) if use_yardsticks else 0
+    yardsticks_s = sorted(measure.yardstick_s or 0 for pair in pairs for measure in (*pair.base, *pair.new))
+    quiet_s = yardsticks_s[len(yardsticks_s) // 10] if use_yardsticks and yardsticks_s[0] else 0
     noise, shifts = _CPU if on_cpu else _GPU, [_shift(pair, quiet_s) for pair in pairs]
     overall = _sensitivity(shifts) or _ANY_SENSITIVITY
     by_dtype = {
@@ -111,16 +114,24 @@ def judge(
         else:
             change = Change.UNCLEAR
         interval = math.exp(estimate - z * sd), math.exp(estimate + z * sd)
-        is_suspect = estimate > max(threshold, sd) or (change == Change.UNCLEAR and estimate + sd > 3 * threshold)
-        load_differs = shift.starved or abs(shift.load) >= _SAME_LOAD
-        judgements.append(Judgement(change, math.exp(estimate), interval, is_suspect, load_differs, shift.times_s))
+        may_be_slower = estimate > max(threshold, sd) or (change == Change.UNCLEAR and estimate + sd > 3 * threshold)
+        judgement = Judgement(
+            change=change,
+            ratio=math.exp(estimate),
+            interval=interval,
+            is_suspect=may_be_slower and not (change == Change.SLOWER and shift.is_confirmed),
+            load_differs=shift.starved or abs(shift.load) >= _SAME_LOAD,
+            lacks_a_quiet_measure=shift.least_new_load >= 2 * _SAME_LOAD,
+            times_s=shift.times_s,
+        )
+        judgements.append(judgement)
     return judgements
 
 
 def _shift(pair: Pair, quiet_s: float) -> _Shift:
-    """Of several measurements, those taken under the load most like the other side's count, by their median.
+    """Of several measurements, those count that were taken under the lightest load that both sides have had.
 
-    `quiet_s` is the quickest that the yardstick has been, or 0 if there is none to go by.
+    `quiet_s` is the yardstick's time on the machine at its quietest, or 0 if there is none to go by.
     """
     base, new = ([measure for measure in side if not measure.starved] or side for side in (pair.base, pair.new))
 
@@ -129,23 +140,25 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
 
     def typical(measures: Sequence[Measure], like: Measure) -> tuple[Measure, int]:
         alike = [measure for measure in measures if abs(load(measure) - load(like)) < _SAME_LOAD]
-        alike = alike if len(alike) > 1 else list(measures)  # one alone must not outvote the rest
+        if len(alike) == 1:  # one alone must not outvote quieter ones
+            alike = [measure for measure in measures if load(measure) <= load(like)]
         paces = [math.log(measure.time_s) - load(measure) for measure in alike]
         return alike[paces.index(median_low(paces))], len(alike)
 
-    def variance(measure: Measure) -> float:
-        return measure.error**2 + (_NOISE_PER_LOAD * load(measure)) ** 2
-
-    nearest = min(((a, b) for a in base for b in new), key=lambda both: abs(load(both[0]) - load(both[1])))
+    loads = ((abs(load(a) - load(b)) + (load(a) + load(b)) / 4, a, b) for a in base for b in new)
+    _, *nearest = min(loads, key=lambda one: one[0])
     (before, befores), (after, afters) = typical(base, nearest[0]), typical(new, nearest[1])
+    unsteadiness = _NOISE_PER_LOAD * max(0, min(load(before), load(after)))
     return _Shift(
         dtype=pair.dtype,
         times_s=(before.time_s, after.time_s),
         raw=math.log(after.time_s / before.time_s),
         load=load(after) - load(before),
-        own_variance=variance(before) / befores + variance(after) / afters,
+        own_variance=before.error**2 / befores + after.error**2 / afters + 2 * unsteadiness**2,
         starved=before.starved or after.starved,
-        attempts_factor=_of_a_median(befores) + (_of_a_median(afters) if len(new) > 1 else _UNCONFIRMED),
+        is_confirmed=afters > 1,
+        least_new_load=min(map(load, new)),
+        attempts_factor=_of_a_median(befores) + (_of_a_median(afters) if afters > 1 else _UNCONFIRMED),
     )
 
 
@@ -159,7 +172,7 @@ def _sensitivity(shifts: Sequence[_Shift]) -> _Sensitivity | None:
     if len(shares) < _MIN_CASES_TO_LEARN_FROM:
         return None
     # Kept within what load can explain, or a slowdown of every case could pass for it.
-    return _Sensitivity(min(max(median(shares), 0), 1.1), min(max(_cautious_sd(shares), 0.05), _ANY_SENSITIVITY.sd))
+    return _Sensitivity(min(max(median(shares), 0), 1.1), min(max(_cautious_sd(shares), 0.08), _ANY_SENSITIVITY.sd))
 
 
 def _cautious_sd(values: Sequence[float]) -> float:

@@ -14,18 +14,19 @@ import torch
 
 _A, _B, _OUT = np.ones((3, 64, 64), dtype=np.float32)
 _NEGLIGIBLE_WAIT = 0.05  # of a block
+_STEADY_LOAD = 0.1
 
 
 class Yardstick:
     def __init__(self) -> None:
-        self._paces: list[float] = []  # each sample, in yardsticks
+        self._samples: list[tuple[float, float, float]] = []  # a launch's time, and the yardstick's before and after
         self._spoilt = 0
         self._has_a_team = torch.get_num_threads() > 1
 
     @property
     def is_starved(self) -> bool:
         """Whether nearly every sample was spoilt, so that the time says little about the kernel."""
-        return self._spoilt > 7 * len(self._paces)
+        return self._spoilt > 7 * len(self._samples)
 
     def start(self) -> None:
         threads = Path("/proc/self/task").glob("*") if self._has_a_team else [Path("/proc/thread-self")]
@@ -41,17 +42,20 @@ class Yardstick:
         else:
             # A wait that is longer than the block fell beside it.
             own_s = block_s - waited_s if 0 < waited_s < block_s else block_s
-            self._paces.append(own_s / launches / min(before_s, self._before_s))
+            self._samples.append((own_s / launches, before_s, self._before_s))
 
     def time_s(self, median_s: float) -> float | None:
-        """The yardstick's time under the load that the median sample had.
-
-        What else disturbs a sample only ever slows it, so the case's own pace is that of its quicker samples.
-        """
-        if self._spoilt and not self._paces:
-            return self._before_s
-        pace = sorted(self._paces or [0])[len(self._paces) // 8]
-        return median_s / pace if pace else None
+        """The yardstick's time under the load that the median sample had."""
+        if not self._samples:
+            return self._before_s if self._spoilt else None
+        samples = np.array(self._samples)
+        readings = samples[:, 1:]
+        paces = samples[:, 0] / readings.mean(1)
+        # Where the load flickers, the readings around a sample say little about the sample itself.
+        steady = paces[(abs(readings / np.median(readings) - 1) < _STEADY_LOAD).all(1)]
+        # What else disturbs a sample only ever slows it, so the case's own pace is that of its quicker samples.
+        pace = np.quantile(steady, 1 / 8) if len(steady) >= 3 else np.median(paces)
+        return float(median_s / pace) if pace else None
 
     def _read(self) -> None:
         marks = []

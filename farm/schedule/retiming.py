@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from farm.analysis.compare import judge_speeds
 from farm.analysis.readings import readings_of
-from farm.model.comparison import Change
 from farm.model.fleet import Device
 from farm.model.ledger import Ledger
 from farm.model.plan import ArchPlan, Plan
@@ -59,9 +58,8 @@ class Retiming:
             if not (like := before.get(reading.key)) or not reading.likeness or retimings >= _MAX_RETIMINGS:
                 continue
             if speed:
-                is_due = speed.is_suspect and not (
-                    len(reading.measures) > 1 and (speed.change == Change.SLOWER or is_late)
-                )
+                is_owed = speed.is_suspect and len(reading.measures) == 1
+                is_due = is_owed or ((speed.is_suspect or speed.lacks_a_quiet_measure) and not is_late)
             else:  # in a fleet of mixed models, it may only have landed on the other one
                 moved = reading.likeness._replace(model=like.model, compute_units=like.compute_units)
                 is_due = moved == like != reading.likeness and not (retimings or is_late)
