@@ -22,7 +22,8 @@ _MAD_TO_SD = 1.4826
 _MIN_CASES_TO_LEARN_FROM = 8
 # Yardsticks that differ by less than this were taken on an equally busy machine.
 _SAME_LOAD = 0.15
-_NOISE_PER_LOAD = 0.05  # a busy machine is also a less steady one
+# A busy machine is also a less steady one, and no steadier for being busy only part of the time.
+_NOISE_PER_LOAD, _USUAL_LOAD = 0.05, 0.6
 # Now and then a whole attempt is slow for no reason that shows. Measured once, its variance counts so often.
 _UNCONFIRMED = 2.25
 
@@ -121,7 +122,7 @@ def judge(
             interval=interval,
             is_suspect=may_be_slower and not (change == Change.SLOWER and shift.is_confirmed),
             load_differs=shift.starved or abs(shift.load) >= _SAME_LOAD,
-            lacks_a_quiet_measure=shift.least_new_load >= 2 * _SAME_LOAD,
+            lacks_a_quiet_measure=shift.least_new_load >= _SAME_LOAD,
             times_s=shift.times_s,
         )
         judgements.append(judgement)
@@ -148,7 +149,8 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
     loads = ((abs(load(a) - load(b)) + (load(a) + load(b)) / 4, a, b) for a in base for b in new)
     _, *nearest = min(loads, key=lambda one: one[0])
     (before, befores), (after, afters) = typical(base, nearest[0]), typical(new, nearest[1])
-    unsteadiness = _NOISE_PER_LOAD * max(0, min(load(before), load(after)))
+    common_load = min(load(before), load(after))
+    unsteadiness = _NOISE_PER_LOAD * max(common_load, _USUAL_LOAD) if common_load >= _SAME_LOAD else 0
     return _Shift(
         dtype=pair.dtype,
         times_s=(before.time_s, after.time_s),

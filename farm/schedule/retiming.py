@@ -17,6 +17,8 @@ from farm.model.readings import Key
 from farm.schedule.decisions import Job
 
 _MAX_RETIMINGS = 4
+# A neighbour keeps a CPU busy for many seconds on end, so a suspect that needs a quiet moment is tried longer.
+_PATIENCE_S, _MAX_PATIENT_RETIMINGS = 45, 200
 
 
 class _Wish(NamedTuple):
@@ -34,6 +36,7 @@ class Retiming:
         self._asked: Counter[Key] = Counter()  # a lost device leaves no measurement, and must not be tried for ever
         self._waiting: dict[_Wish, list[Job]] = defaultdict(list)
         self._is_over = plan.baseline is None
+        self._began_at: datetime | None = None
 
     @property
     def is_over(self) -> bool:
@@ -49,17 +52,21 @@ class Retiming:
             return
         new, budget_s = readings_of(self._plan, [self._arch], self._ledger), self._plan.request.budget
         is_late = budget_s is not None and (now - self._plan.started_at).total_seconds() > budget_s
+        self._began_at = self._began_at or now
+        is_patient = (now - self._began_at).total_seconds() < _PATIENCE_S
         speeds = judge_speeds(baseline, new, self._plan.request.threshold)
         planned = {one.case.case_id: one for one in self._arch.cases}
         before = {one.key: one.likeness for one in baseline.results}
         self._waiting.clear()
         for reading in new.results:
             speed, retimings = speeds.get(reading.key), max(len(reading.measures) - 1, self._asked[reading.key])
-            if not (like := before.get(reading.key)) or not reading.likeness or retimings >= _MAX_RETIMINGS:
+            if not (like := before.get(reading.key)) or not reading.likeness:
                 continue
             if speed:
                 is_owed = speed.is_suspect and len(reading.measures) == 1
+                may_wait = speed.is_suspect and speed.lacks_a_quiet_measure and is_patient
                 is_due = is_owed or ((speed.is_suspect or speed.lacks_a_quiet_measure) and not is_late)
+                is_due &= retimings < (_MAX_PATIENT_RETIMINGS if may_wait else _MAX_RETIMINGS)
             else:  # in a fleet of mixed models, it may only have landed on the other one
                 moved = reading.likeness._replace(model=like.model, compute_units=like.compute_units)
                 is_due = moved == like != reading.likeness and not (retimings or is_late)
