@@ -38,7 +38,7 @@ class _Noise(NamedTuple):
 
 
 _GPU = _Noise(least=0.005, assumed=0.015, most=0.03, of_a_run=0.01)
-_CPU = _Noise(least=0.02, assumed=0.035, most=0.08, of_a_run=0.01)
+_CPU = _Noise(least=0.02, assumed=0.035, most=0.08, of_a_run=0.015)
 
 
 class Pair(NamedTuple):
@@ -85,7 +85,7 @@ def judge(
     """`pairs` are of one arch and kernel. `cases` is how many the whole comparison has."""
     yardsticks_s = sorted(measure.yardstick_s or 0 for pair in pairs for measure in (*pair.base, *pair.new))
     quiet_s = yardsticks_s[len(yardsticks_s) // 10] if use_yardsticks and yardsticks_s[0] else 0
-    noise, shifts = _CPU if on_cpu else _GPU, [_shift(pair, quiet_s) for pair in pairs]
+    noise, shifts = _CPU if on_cpu else _GPU, _without_yardstick_drift([_shift(pair, quiet_s) for pair in pairs])
     overall = _sensitivity(shifts) or _ANY_SENSITIVITY
     by_dtype = {
         dtype: _sensitivity([shift for shift in shifts if shift.dtype == dtype]) or overall
@@ -162,6 +162,15 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
         least_new_load=min(map(load, new)),
         attempts_factor=_of_a_median(befores) + (_of_a_median(afters) if afters > 1 else _UNCONFIRMED),
     )
+
+
+def _without_yardstick_drift(shifts: list[_Shift]) -> list[_Shift]:
+    """The yardstick itself can be a tenth off in one process. Its small shifts count only as far as cases follow."""
+    if not (calm := [shift for shift in shifts if abs(shift.load) < _SAME_LOAD]):
+        return shifts
+    load, raw = median(shift.load for shift in calm), median(shift.raw for shift in calm)
+    drift = load - median((0, load, raw))
+    return [shift._replace(load=shift.load - drift) for shift in shifts]
 
 
 def _of_a_median(count: int) -> float:

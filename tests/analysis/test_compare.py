@@ -141,3 +141,8 @@ def test_what_a_gate_left_out_is_said():
     comparison = compare(run(reading(0), reading(1)), run(reading(0)), 5, new_is_partial=True)
     assert (comparison.exit_code, len(comparison.results)) == (0, 1)
     assert "left out 1 case" in comparison.notices[0]
+
+
+def test_a_yardstick_that_is_off_by_itself_changes_no_ratio():
+    base, new = (run(*(reading(i, arch="cpu", yardstick_s=y) for i in range(10))) for y in (1.1, 1))
+    assert [one.ratio for one in compare(base, new, 5).results] == pytest.approx([1] * 10)
