@@ -75,13 +75,14 @@ def test_runs_are_found_by_folder_id_or_latest(tmp_path):
         find_run("third", tmp_path)
 
 
-def test_a_stored_run_opens_whole():
+@pytest.mark.parametrize("name", ["run", "run-with-baseline"])
+def test_a_stored_run_opens_whole(name):
     def holds(new, old):
         if isinstance(old, dict):
             return all(holds(new[key], value) for key, value in old.items())
         return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
-    stored = json.loads((FIXTURES / "format-1/run/summary.json").read_text())
-    shown = invoke("show", FIXTURES / "format-1/run", "--json")
+    stored = json.loads((FIXTURES / "format-1" / name / "summary.json").read_text())
+    shown = invoke("show", FIXTURES / "format-1" / name, "--json")
     assert shown.exit_code == stored["exit_code"]
     assert holds(json.loads(shown.stdout), stored)

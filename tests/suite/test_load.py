@@ -100,7 +100,8 @@ def test_includes_may_nest_only_so_deep(write):
         load_suites(["0.yaml"])
 
 
-def test_a_stored_suite_keeps_its_case_ids():
-    stored = (FIXTURES / "format-1/cases.jsonl").read_text().splitlines()
-    listed = cases_of(FIXTURES / "format-1/suite.yaml")
+@pytest.mark.parametrize(("suite", "listing"), [("suite.yaml", "cases.jsonl"), ("converted.yaml", "converted.jsonl")])
+def test_a_stored_suite_keeps_its_case_ids(suite, listing):
+    stored = (FIXTURES / "format-1" / listing).read_text().splitlines()
+    listed = cases_of(FIXTURES / "format-1" / suite)
     assert [case["case_id"] for case in listed] == [json.loads(line)["case_id"] for line in stored]
