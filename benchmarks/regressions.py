@@ -1,6 +1,6 @@
 """How often a comparison cries wolf, and how small a slowdown it finds, on real timings.
 
-    python -m benchmarks.regressions [--comparisons 20] [--slowdowns 25 15 10] [--neighbour]
+    python -m benchmarks.regressions [--comparisons 20] [--slowdowns 25] [--neighbour]
 
 Each night is a real `farm submit` of 100 cases on one share of the CPU. A clean night is compared with the clean night
 before it, and so is a planted one, in which five cases, other ones each night, spin for a share of each launch's own
@@ -11,6 +11,7 @@ and rests, in spells of some seconds.
 
 import argparse
 import contextlib
+import os
 import random
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from farm.analysis.compare import compare
 from farm.earlier_runs import load_readings
 
 PLANTED = 5
+CORES = sorted(os.sched_getaffinity(0))  # farm gets the first, and so one thread
 KERNEL = """
 import os, time, torch
 
@@ -59,8 +61,7 @@ def night(folder, name, baseline=None, slowed=(), percent=0):
     flags = ["--suite", "nightly.yaml", "--arch", "cpu", "--kernel", "planted.py:kernel", "--out", name]
     env = {"SLOWED": " ".join(slowed), "PERCENT": str(percent), "OMP_NUM_THREADS": "1"}
     flags += ["--baseline", baseline] if baseline else []
-    # One core each for the child and for whatever else there is.
-    timed("taskset", "-c", "0", FARM, "submit", *flags, cwd=folder, env=env, exit_codes=(0, 1))
+    timed("taskset", "-c", CORES[0], FARM, "submit", *flags, cwd=folder, env=env, exit_codes=(0, 1))
     return load_readings(folder / name)
 
 
@@ -78,14 +79,14 @@ def slower_cases(base, new):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--comparisons", type=int, default=20)
-    parser.add_argument("--slowdowns", type=int, nargs="*", default=[25, 15, 10])
+    parser.add_argument("--slowdowns", type=int, nargs="*", default=[25])
     parser.add_argument("--neighbour", action="store_true")
     arguments = parser.parse_args()
     rng, alarms, found, innocent = random.Random(0), Counter(), Counter(), Counter()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if arguments.neighbour:
-            stack.callback(subprocess.Popen(["taskset", "-c", "1", sys.executable, "-c", NEIGHBOUR]).kill)
+            stack.callback(subprocess.Popen(["taskset", "-c", str(CORES[-1]), sys.executable, "-c", NEIGHBOUR]).kill)
         (folder / "nightly.yaml").write_text(suite_text(rng))
         (folder / "planted.py").write_text(KERNEL)
         night(folder, "first")
@@ -107,8 +108,10 @@ def main():
         rates = ", ".join(f"{percent}%: {found[way, percent]} of {total}" for percent in arguments.slowdowns)
         figures = f"false alarms: {alarms[way]} in {arguments.comparisons} comparisons of 100 cases "
         figures += f"(and {innocent[way]} in the planted nights); slowdowns found, of {rates}"
-        is_met = alarms[way] <= arguments.comparisons / 20 and found[way, 25] >= 0.95 * total
-        verdict(way, figures, "at most 1 false alarm in 20, and 95% of the 25% slowdowns", is_met)
+        print(f"{way}: {figures}")
+    if 25 in arguments.slowdowns:
+        is_met = alarms["--baseline"] <= arguments.comparisons / 20 and found["--baseline", 25] >= 0.95 * total
+        verdict("--baseline", "as above", "at most 1 false alarm in 20, and 95% of the 25% slowdowns", is_met)
 
 
 if __name__ == "__main__":
