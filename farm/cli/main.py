@@ -42,6 +42,7 @@ def _commands() -> Iterator[click.Command]:
     for module in pkgutil.iter_modules(cli.__path__):
         found = module.name != "main" and getattr(import_module(f"farm.cli.{module.name}"), module.name, None)
         if isinstance(found, click.Command):
+            found.short_help = " ".join((found.help or "").split()).partition(". ")[0].rstrip(".")  # whole, not cut
             yield found
 
 
@@ -55,6 +56,6 @@ def main() -> None:
     """Check and time suites of matrix multiplications, on this machine or on a Ray cluster of GPUs.
 
     \b
-    Exit codes: 0 all ran and were right, 1 a case failed, 2 bad usage or input,
+    Exit codes: 0 all ran and were right, 1 a case failed or regressed, 2 bad usage or input,
     3 incomplete, 130 interrupted.
     """

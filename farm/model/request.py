@@ -73,7 +73,7 @@ class Request(Frozen):
         """Those that a device is to act on: a flag outranks a file, and a floor applies only on request."""
         overruled = ["rotating_mib"] * (self.rotating is not None or self.simulate)
         overruled += ["floor_tflops"] * (not self.enforce_floors)
-        return hints if hints == NO_HINTS else hints.model_copy(update=dict.fromkeys(overruled))
+        return hints if hints is NO_HINTS else hints.model_copy(update=dict.fromkeys(overruled))
 
     def settings(self) -> Settings:
         usual_mib = defaults.SIMULATED_ROTATING_MIB if self.simulate else defaults.ROTATING_MIB
