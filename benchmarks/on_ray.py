@@ -33,8 +33,8 @@ def case(m):
 ray.init("auto")
 ray.get(case.remote(1))
 started = time.perf_counter()
-ray.get([case.remote(m) for m in range(1, 201)])
-print(200 / (time.perf_counter() - started))
+ray.get([case.remote(m) for m in range(1, 41)])  # each starts a process, so the rate is steady
+print(40 / (time.perf_counter() - started))
 """
 BARE_LOOP = """
 import sys, time

@@ -7,7 +7,7 @@ only once or a few times and the others are what shows how much such a measureme
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, median, median_low
+from statistics import NormalDist, median
 from typing import NamedTuple
 
 from farm.model.comparison import Change
@@ -22,6 +22,7 @@ _MAD_TO_SD = 1.4826
 _MIN_CASES_TO_LEARN_FROM = 8
 # Yardsticks that differ by less than this were taken on an equally busy machine.
 _SAME_LOAD = 0.15
+_CONTRADICTS = 0.15  # a difference between two measurements of one case that their loads do not explain
 # A busy machine is also a less steady one, and no steadier for being busy only part of the time.
 _NOISE_PER_LOAD, _USUAL_LOAD = 0.05, 0.6
 # Now and then a whole attempt is slow for no reason that shows. Measured once, its variance counts so often.
@@ -139,12 +140,15 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
     def load(measure: Measure) -> float:
         return math.log(measure.yardstick_s / quiet_s) if measure.yardstick_s and quiet_s else 0
 
+    def pace(measure: Measure) -> float:
+        return math.log(measure.time_s) - load(measure)
+
     def typical(measures: Sequence[Measure], like: Measure) -> tuple[Measure, int]:
         alike = [measure for measure in measures if abs(load(measure) - load(like)) < _SAME_LOAD]
-        if len(alike) == 1:  # one alone must not outvote quieter ones
-            alike = [measure for measure in measures if load(measure) <= load(like)]
-        paces = [math.log(measure.time_s) - load(measure) for measure in alike]
-        return alike[paces.index(median_low(paces))], len(alike)
+        others = [pace(measure) for measure in measures if measure is not like]
+        if len(alike) == 1 and others and pace(like) > median(others) + _CONTRADICTS:
+            alike = list(measures)  # one alone must not outvote the rest
+        return sorted(alike, key=pace)[(len(alike) - 1) // 2], len(alike)
 
     loads = ((abs(load(a) - load(b)) + (load(a) + load(b)) / 4, a, b) for a in base for b in new)
     _, *nearest = min(loads, key=lambda one: one[0])

@@ -131,9 +131,13 @@ def test_a_known_bug_in_both_runs_does_not_make_them_comparable():
     assert compare(run(reading(), bug), run(reading(likeness=other), bug), 5).exit_code == 3
 
 
-def test_a_second_measurement_that_is_not_slower_counts_whatever_its_load():
-    again = [Measure(device="d", time_s=t, error=0.01, yardstick_s=y) for t, y in ((92.6, 41.8), (41.2, 23.8))]
-    base, new = reading(0, 68, arch="cpu", yardstick_s=41), reading(0, arch="cpu", measures=again)
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [((68, 41), [(92.6, 41.8), (41.2, 23.8)]), ((1329, 20.3), [(2534, 24.5), (2041, 37.7), (2253, 37.8)])],
+)
+def test_measurements_that_are_not_slower_count_whatever_their_load(before, after):
+    again = [Measure(device="d", time_s=time_s, error=0.01, yardstick_s=load) for time_s, load in after]
+    base, new = reading(0, before[0], arch="cpu", yardstick_s=before[1]), reading(0, arch="cpu", measures=again)
     assert not compare(run(base), run(new), 5).regressions
 
 
