@@ -7,7 +7,7 @@ only once or a few times and the others are what shows how much such a measureme
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, median
+from statistics import NormalDist, median, median_low
 from typing import NamedTuple
 
 from farm.model.comparison import Change
@@ -22,7 +22,7 @@ _MAD_TO_SD = 1.4826
 _MIN_CASES_TO_LEARN_FROM = 8
 # Yardsticks that differ by less than this were taken on an equally busy machine.
 _SAME_LOAD = 0.15
-_CONTRADICTS = 0.15  # a difference between two measurements of one case that their loads do not explain
+_CONTRADICTS = 0.2  # a difference between two measurements of one case that their loads do not explain
 # A busy machine is also a less steady one, and no steadier for being busy only part of the time.
 _NOISE_PER_LOAD, _USUAL_LOAD = 0.05, 0.6
 # Now and then a whole attempt is slow for no reason that shows. Measured once, its variance counts so often.
@@ -145,9 +145,9 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
 
     def typical(measures: Sequence[Measure], like: Measure) -> tuple[Measure, int]:
         alike = [measure for measure in measures if abs(load(measure) - load(like)) < _SAME_LOAD]
-        others = [pace(measure) for measure in measures if measure is not like]
-        if len(alike) == 1 and others and pace(like) > median(others) + _CONTRADICTS:
-            alike = list(measures)  # one alone must not outvote the rest
+        others = [pace(measure) for measure in measures if measure not in alike]
+        if len(others) >= len(alike) and median_low(map(pace, alike)) > median(others) + _CONTRADICTS:
+            alike = list(measures)  # something slowed these few that the yardstick did not show
         return sorted(alike, key=pace)[(len(alike) - 1) // 2], len(alike)
 
     loads = ((abs(load(a) - load(b)) + (load(a) + load(b)) / 4, a, b) for a in base for b in new)

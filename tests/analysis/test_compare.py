@@ -133,7 +133,7 @@ def test_a_known_bug_in_both_runs_does_not_make_them_comparable():
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [((68, 41), [(92.6, 41.8), (41.2, 23.8)]), ((1329, 20.3), [(2534, 24.5), (2041, 37.7), (2253, 37.8)])],
+    [((68, 41), [(92.6, 41.8), (41.2, 23.8)]), ((1329, 20.3), [(2534, 24.5), (2140, 22), (2041, 37.7), (2253, 37.8)])],
 )
 def test_measurements_that_are_not_slower_count_whatever_their_load(before, after):
     again = [Measure(device="d", time_s=time_s, error=0.01, yardstick_s=load) for time_s, load in after]
