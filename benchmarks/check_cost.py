@@ -11,6 +11,7 @@ Memory is measured in a fresh process for each size.
 import os
 
 os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # as in a worker; the float64 product gets huge pages too
 
 import argparse
 import multiprocessing

@@ -34,7 +34,7 @@ def tiles(shape: tuple[int, int, int], max_elements: int, max_rows: int) -> Iter
 
 def screen_elements(device: torch.device) -> int:
     """The size of a tile for a few cheap passes: in cache on a CPU, and worth a launch on a GPU."""
-    return 2**18 if device.type == "cpu" else 2**25
+    return 2**19 if device.type == "cpu" else 2**25
 
 
 def screen_tiles(matrices: Tensor) -> Iterator[tuple[slice, ...]]:
