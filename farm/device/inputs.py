@@ -39,7 +39,8 @@ def fill_inputs(operands: Operands, seed: int) -> None:
 def _fill(buffer: Buffer, pattern: str, shift: int, generator: torch.Generator, zero_point: int = 0) -> None:
     element, flat = buffer.element, buffer.flat
     wide = torch.float64 if element.name == "f64" else torch.float32
-    for chunk in flat.split(CHUNK_ELEMENTS[flat.device.type]):
+    chunk_elements = CHUNK_ELEMENTS[flat.device.type]
+    for chunk in flat.split(chunk_elements) if flat.numel() > chunk_elements else [flat]:
         values = torch.empty(chunk.shape, dtype=wide, device=flat.device)
         if element.is_integer and pattern != "int":
             _draw(values, "uniform" if pattern == "normal" else pattern, generator)

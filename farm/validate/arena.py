@@ -4,10 +4,6 @@ import torch
 from torch import Tensor
 
 
-def fresh_bytes(size_bytes: int, device: torch.device) -> Tensor:
-    return torch.empty(size_bytes, dtype=torch.uint8, device=device)
-
-
 class Arena:
     def __init__(self) -> None:
         self._memory: Tensor | None = None
@@ -17,7 +13,7 @@ class Arena:
         if self._memory is None or len(self._memory) < size_bytes:
             self.free()
             # With room to spare, since the next case will round up differently.
-            self._memory = fresh_bytes(size_bytes + size_bytes // 16, device)
+            self._memory = torch.empty(size_bytes + size_bytes // 16, dtype=torch.uint8, device=device)
             if device.type == "cpu":
                 self._memory.zero_()  # until they are written, all of its pages are one
         return self._memory[:size_bytes]

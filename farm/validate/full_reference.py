@@ -53,7 +53,8 @@ def reference_tile(operands: Operands, numerics: Numerics, tile: tuple[slice, ..
         b_slab = b[:, :, cut].to(torch.float64, copy=True).sub_(case.b_zero)
         dot.baddbmm_(b_slab, a_slab)
         squares.baddbmm_(b_slab.square_(), a_slab.square_())
-    return expect(operands.problem, numerics, Terms(dot, squares, *epilogue_terms(operands, tile, torch.float64)))
+    terms = Terms(dot, squares.sqrt_(), *epilogue_terms(operands, tile, torch.float64))
+    return expect(operands.problem, numerics, terms)
 
 
 def epilogue_terms(

@@ -4,7 +4,6 @@ The output starts as a sentinel, between bands and padding of a known byte. The 
 poison, which spoils any result that reads them. The inputs are digested before and after.
 """
 
-import ctypes
 import math
 from collections.abc import Iterator
 from functools import cache
@@ -32,8 +31,9 @@ def sentinel_byte(element: Format, launch: int = 0) -> int:
     return 0x80 if element.is_integer or element.name.endswith("fnuz") else 0xFF
 
 
-def fill_sentinel(output: Buffer, launch: int = 0) -> None:
-    output.data.fill_(sentinel_byte(output.element, launch))
+def fill_sentinel(output: Buffer) -> None:
+    """For an output without bands."""
+    output.data.fill_(sentinel_byte(output.element))
     if output.padding is not None:
         output.padding.fill_(_BAND_BYTE)
 
@@ -43,7 +43,7 @@ def reset_output(operands: Operands, launch: int = 0) -> None:
     if operands.c:
         operands.d.data.copy_(operands.c.data)
     else:
-        fill_sentinel(operands.d, launch)
+        operands.d.data.fill_(sentinel_byte(operands.d.element, launch))
     for region in operands.d.surroundings:
         region.fill_(_BAND_BYTE)
 
@@ -64,14 +64,14 @@ def has_sentinel_or_overflow(output: Buffer) -> bool:
 
 
 def stray_writes(output: Buffer) -> Iterator[str]:
-    (before, after), padding, size = output.bands, output.padding, output.element.size_bytes
-    for band, where in ((after, "past"), (before, "before")):
-        if _is_disturbed(band):
-            touched = (band != _BAND_BYTE).nonzero()[:, 0] // size
-            first, last = int(touched[0]), int(touched[-1])
-            gap = first if where == "past" else len(band) // size - 1 - last
-            extent = count_of((last - first + 1) * size, "byte")
-            yield f"wrote {extent} {where} the output" + (f", {gap * size:,} bytes away from it" if gap else "")
+    padding, size = output.padding, output.element.size_bytes
+    if _is_disturbed(output.bands):
+        for band, where in reversed([*zip(output.bands, ("before", "past"), strict=False)]):
+            if touched := ((band != _BAND_BYTE).nonzero()[:, 0] // size).tolist():
+                first, last = touched[0], touched[-1]
+                gap = first if where == "past" else len(band) // size - 1 - last
+                extent = count_of((last - first + 1) * size, "byte")
+                yield f"wrote {extent} {where} the output" + (f", {gap * size:,} bytes away from it" if gap else "")
     if padding is not None and _is_disturbed(padding):
         columns = ((padding.amin(1) != _BAND_BYTE) | (padding.amax(1) != _BAND_BYTE)).nonzero()[:, 0]
         first_column = int(columns[0]) % output.layout.columns
@@ -94,18 +94,15 @@ class Guards:
 
 
 def _is_disturbed(region: Tensor) -> bool:
-    if not region.numel():
-        return False
-    if region.is_cpu and region.dim() == 1:  # far quicker than any call to PyTorch
-        return ctypes.string_at(region.data_ptr(), region.numel()) != bytes([_BAND_BYTE]) * region.numel()
+    if region.is_cpu and region.numel() <= _SMALL_BYTES:  # far quicker than any call to PyTorch
+        return region.numpy().tobytes() != bytes([_BAND_BYTE]) * region.numel()
     return torch.stack(torch.aminmax(region)).tolist() != [_BAND_BYTE] * 2
 
 
 def _poison(buffer: Buffer) -> None:
     dtype, bits = _poison_of(buffer.element)
     for region in buffer.surroundings:
-        if region.numel():
-            region.view(dtype).fill_(bits)
+        region.view(dtype).fill_(bits)
 
 
 @cache

@@ -4,21 +4,24 @@ It finds each element in the flat buffers by the BLAS definition, from the case'
 view with the kernel's call, so a wrong stride there cannot repeat itself here and cancel out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from farm.model.gemm import Numerics
-from farm.validate.block import Block, cuts, tiles
+from farm.validate.block import Block, tiles
 from farm.validate.operands import Buffer, Operands, bits_of
 from farm.validate.sample import Sample
 from farm.validate.tolerance import Terms, expect
 
 _BLOCK_SIDE = 512
-# At a time: what stays in a CPU's cache, or what is worth a copy from a GPU.
-_MAX_GATHERED = {"cpu": 2**15, "cuda": 2**20}
+_ELEMENTS_IN_CACHE = 2**15
+_ELEMENTS_PER_COPY = 2**22  # from a GPU
+
+Picks = tuple[Tensor, ...]  # indices of a view's leading axes; none for all of it
 
 
 def host_blocks(operands: Operands, sample: Sample, numerics: Numerics) -> Iterator[Block]:
@@ -32,43 +35,63 @@ def host_blocks(operands: Operands, sample: Sample, numerics: Numerics) -> Itera
 
 def _gather(operands: Operands, batches: Tensor, columns: Tensor, rows: Tensor) -> tuple[Tensor, Terms]:
     case, device = operands.problem.case, operands.device
-    m, n, k, lda, ldb, ldd = case.m, case.n, case.k, case.lda, case.ldb, case.ldd
-    s, j, i = batches.to(device)[:, None, None], columns.to(device)[:, None], rows.to(device)
+    batch, m, n, k, lda, ldb, ldd = case.batch, case.m, case.n, case.k, case.lda, case.ldb, case.ldd
+    shape = (batches.numel(), columns.numel(), rows.numel())
+    in_a: Picks = ()
+    in_b: Picks = ()
+    in_d: Picks = ()
+    if shape != (batch, n, m):
+        s, j, i = batches.to(device)[:, None], columns.to(device), rows.to(device)
+        in_a, in_b, in_d = (s, i), (s, j), (s[:, None], j[:, None], i)
 
-    dot = np.zeros((len(batches), len(columns), len(rows)))
-    squares = np.zeros_like(dot)
-    for cut in cuts(k, max(64, _MAX_GATHERED[device.type] // (len(batches) * max(len(rows), len(columns))))):
-        p = torch.arange(cut.start, cut.stop, device=device)
-        if case.trans[0] == "N":
-            a = _read(operands.a, (s * lda * k + p[:, None] * lda) + i).numpy()
-        else:
-            a = _read(operands.a, (s * lda * m + i[:, None] * lda) + p).numpy().swapaxes(1, 2)
-        if case.trans[1] == "N":
-            b = _read(operands.b, (s * ldb * n + j * ldb) + p).numpy()
-        else:
-            b = _read(operands.b, (s * ldb * k + p[:, None] * ldb) + j.T).numpy().swapaxes(1, 2)
+    a = _view(operands.a, (batch, m, k), (lda * k, 1, lda) if case.trans[0] == "N" else (lda * m, lda, 1))
+    b = _view(operands.b, (batch, n, k), (ldb * n, ldb, 1) if case.trans[1] == "N" else (ldb * k, 1, ldb))
+    lines = shape[0] * max(shape[1:])
+    dot, squares = np.zeros(shape), np.zeros(shape)
+    for a_slab, b_slab in zip(_slabs(operands.a, a, in_a, lines), _slabs(operands.b, b, in_b, lines), strict=True):
         if case.a_zero or case.b_zero:
-            a, b = a - case.a_zero, b - case.b_zero
+            a_slab, b_slab = a_slab - case.a_zero, b_slab - case.b_zero
         with np.errstate(all="ignore"):  # a kernel may have written anything over its inputs
-            dot += b @ a
-            squares += np.square(b, out=b) @ np.square(a, out=a)
+            dot += b_slab @ a_slab.swapaxes(1, 2)
+            squares += np.square(b_slab, out=b_slab) @ np.square(a_slab, out=a_slab).swapaxes(1, 2)
 
-    in_d = s * ldd * n + j * ldd + i
+    def like_d(buffer: Buffer, *strides: int) -> Tensor:
+        view = _view(buffer, (batch, n, m), strides)
+        return _numbers(buffer, (view[in_d] if in_d else view).cpu())
+
     scale = None
     if operands.scale_a and operands.scale_b:
-        per_row = case.scale == "row"
-        scale = _read(operands.scale_a, i * per_row) * _read(operands.scale_b, j * per_row)
-    return _read(operands.d, in_d), Terms(
+        per_row = int(case.scale == "row")
+        scale = like_d(operands.scale_a, 0, 0, per_row) * like_d(operands.scale_b, 0, per_row, 0)
+    return like_d(operands.d, ldd * n, ldd, 1), Terms(
         torch.from_numpy(dot),
-        torch.from_numpy(squares),
-        c=_read(operands.c, in_d) if operands.c else None,
-        bias=_read(operands.bias, i) if operands.bias else None,
+        torch.from_numpy(np.sqrt(squares)),  # PyTorch's would wake a team of threads, which takes milliseconds
+        c=like_d(operands.c, ldd * n, ldd, 1) if operands.c else None,
+        bias=like_d(operands.bias, 0, 0, 1) if operands.bias else None,
         scale=scale,
     )
 
 
-def _read(buffer: Buffer, offsets: Tensor) -> Tensor:
+def _view(buffer: Buffer, shape: tuple[int, ...], strides: tuple[int, ...]) -> Tensor:
     """Only bits leave the device; the host decides what numbers they are."""
-    picked = bits_of(buffer.flat).index_select(0, offsets.reshape(-1)).cpu().view(buffer.flat.dtype)
-    exact = picked.float() if buffer.element.size_bytes < 4 else picked  # by way of f32 is twice as quick
-    return exact.double().reshape(offsets.shape)
+    return bits_of(buffer.flat).as_strided(shape, strides)
+
+
+def _slabs(buffer: Buffer, view: Tensor, picks: Picks, lines: int) -> Iterator[NDArray[np.float64]]:
+    """The picked lines of an input, a stretch of k at a time."""
+    depth = max(64, _ELEMENTS_IN_CACHE // lines)
+    for stretch in _split(view, depth if view.is_cpu else max(depth, _ELEMENTS_PER_COPY // lines)):
+        for slab in _split((stretch[picks] if picks else stretch).cpu(), depth):
+            yield _numbers(buffer, slab).numpy()
+
+
+def _split(lines: Tensor, depth: int) -> Sequence[Tensor]:
+    return [lines] if lines.shape[-1] <= depth else lines.split(depth, dim=-1)
+
+
+def _numbers(buffer: Buffer, bits: Tensor) -> Tensor:
+    """In float64, and never the buffer's own memory."""
+    values = bits.view(buffer.flat.dtype)
+    if buffer.element.size_bytes < 4:
+        values = values.float()  # by way of f32 is twice as quick
+    return values.to(torch.float64, copy=True)

@@ -16,7 +16,7 @@ from torch import Tensor
 from farm.model.case import Layout
 from farm.model.dtypes import Format
 from farm.model.problem import Problem
-from farm.validate.arena import Arena, fresh_bytes
+from farm.validate.arena import Arena
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _LIBC.memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
@@ -79,7 +79,10 @@ class Buffer:
         if guard_page:
             memory = _before_an_unmapped_page(_round_up(band_bytes + size_bytes, mmap.PAGESIZE))
             return cls(element, layout, memory, len(memory) - size_bytes)
-        memory = (arena.take if arena else fresh_bytes)(_round_up(size_bytes, 8) + 2 * band_bytes, device)
+        total_bytes = _round_up(size_bytes, 8) + 2 * band_bytes
+        memory = (
+            arena.take(total_bytes, device) if arena else torch.empty(total_bytes, dtype=torch.uint8, device=device)
+        )
         return cls(element, layout, memory, band_bytes)
 
     @cached_property
@@ -98,9 +101,10 @@ class Buffer:
         return self.flat.as_strided((batch, columns, rows), (max(1, ld * columns), ld, 1))
 
     @cached_property
-    def bands(self) -> tuple[Tensor, Tensor]:
-        """The bytes before the matrices, and after them."""
-        return self.memory[: self.start], self.memory[self.start + self.data.numel() :]
+    def bands(self) -> Tensor:
+        """A row of the bytes before the matrices and, unless an unmapped page is there, one of those after them."""
+        end = self.start + self.layout.span * self.element.size_bytes
+        return self.memory.as_strided((1 + (end < self.memory.numel()), self.start), (end, 1))
 
     @cached_property
     def padding(self) -> Tensor | None:
@@ -113,7 +117,7 @@ class Buffer:
 
     @property
     def surroundings(self) -> tuple[Tensor, ...]:
-        return self.bands if self.padding is None else (*self.bands, self.padding)
+        return (self.bands,) if self.padding is None else (self.bands, self.padding)
 
 
 @dataclass(frozen=True)

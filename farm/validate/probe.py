@@ -8,6 +8,7 @@ The unpaired k carry weights that make every result odd, small enough to be exac
 different from the results next to it.
 """
 
+import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,7 +26,7 @@ from farm.model.problem import Problem
 from farm.validate.block import Block, block_at, cuts, screen_elements, screen_tiles
 from farm.validate.full_reference import epilogue_terms, output_tiles
 from farm.validate.operands import Buffer, Operands, bits_of, same_bits, torch_dtype
-from farm.validate.tolerance import Terms, expect, half_ulp
+from farm.validate.tolerance import Terms, binade, expect
 
 _PAIR_DISTANCE = 9
 _MAX_WEIGHT = 64
@@ -33,6 +34,12 @@ _MAX_WEIGHT = 64
 _PERIODS = {"a": (61, 2 * 59), "b": (67, 2 * 53), "c": (71, 73)}
 # A lost product is worth at least 1. Below this, the ordinary bound decides.
 _MAX_SLACK = 0.25
+
+
+@lru_cache(maxsize=256)
+def _unpaired(k: int, device: torch.device) -> Tensor:
+    last_evens = range(max(0, k - _PAIR_DISTANCE + 1) // 2 * 2, k, 2)
+    return torch.tensor([*range(1, min(k, _PAIR_DISTANCE), 2), *last_evens], dtype=torch.int64, device=device)
 
 
 def _weights(problem: Problem, count: int) -> list[int]:
@@ -76,13 +83,12 @@ class Probe:
     def __init__(self, operands: Operands, seed: int, sign: int) -> None:
         problem = _varied(operands.problem)
         self.operands = replace(operands, problem=problem)
-        self._rng = np.random.default_rng(seed)
+        self._seed = seed
         case = problem.case
-        last_evens = range(max(0, case.k - _PAIR_DISTANCE + 1) // 2 * 2, case.k, 2)
-        self._unpaired = [*range(1, min(case.k, _PAIR_DISTANCE), 2), *last_evens]
+        self._unpaired = _unpaired(case.k, operands.device)
         # One step is allowed in a requantized result, so there a product must be worth two.
         self._unit = 2 if problem.is_requantized else 1
-        self._weights = _weights(problem, len(self._unpaired))
+        self._weights = _weights(problem, self._unpaired.numel())
         a_leads = not _is_one_sided(problem.a, case.a_zero)
         a_side, b_side = operands.a.matrices, operands.b.matrices
         self._a = self._plant("a", a_side.mT if case.trans[0] == "N" else a_side, case.a_zero, sign * a_leads).mT
@@ -96,25 +102,25 @@ class Probe:
 
     def blocks(self, numerics: Numerics) -> Iterator[Block]:
         problem, got = self.operands.problem, self.operands.d.matrices
-        paired = problem.case.k - len(self._unpaired)
-        squares = got.new_full((), paired + sum(weight**2 for weight in self._weights), dtype=torch.float64)
+        paired = problem.case.k - len(self._weights)
+        spread = got.new_full((), math.hypot(math.sqrt(paired), *self._weights), dtype=torch.float64)
         for tile in output_tiles(self.operands):
-            terms = Terms(self._dot(tile).double(), squares, *epilogue_terms(self.operands, tile, torch.float64))
+            terms = Terms(self._dot(tile).double(), spread, *epilogue_terms(self.operands, tile, torch.float64))
             expected, bound = expect(problem, numerics, terms)
             if not problem.out.is_integer:
-                ceiling = _MAX_SLACK + half_ulp(expected.abs(), problem.out)
+                ceiling = _MAX_SLACK + problem.out.unit_roundoff * binade(expected.abs(), problem.out)
                 bound = ceiling if problem.facts.inexact_on_integers else torch.minimum(bound, ceiling)
             yield block_at(tile, got, expected, bound)
 
     def _expected_tiles(self, numerics: Numerics) -> Iterator[tuple[tuple[slice, ...], Tensor]]:
         case, size = self.operands.problem.case, screen_elements(self.operands.device)
-        kinds = 2 ** len(self._unpaired)
+        kinds = 2 ** len(self._weights)
         if case.n < 2 * kinds or case.m < kinds or case.beta or case.scale == "row":
             for tile in screen_tiles(self.operands.d.matrices):
                 yield tile, self._rounded(tile, numerics)
             return
         # A column of D depends only on its few signs in B, so each kind of column is worked out once.
-        place_values = 2 ** torch.arange(len(self._unpaired), device=self._b.device)
+        place_values = 2 ** torch.arange(len(self._weights), device=self._b.device)
         for batch in cuts(case.batch, 1):
             (signs,) = self._b[batch]
             kind_of_column = ((signs != signs[0]) * place_values).sum(1)
@@ -145,21 +151,21 @@ class Probe:
         if case.activation == "relu":
             value.clamp_(min=0)
         elif case.activation == "gelu":
-            value = torch.nn.functional.gelu(value, approximate="tanh" if numerics.gelu == "tanh" else "none")
+            value = torch.nn.functional.gelu(value, approximate="none" if numerics.gelu == "erf" else "tanh")
         if problem.is_requantized:
             value.round_().add_(case.d_zero).clamp_(*problem.clamp)
         return value.to(torch_dtype(problem.out))
 
-    def _signs(self, *shape: int) -> Tensor:
-        return torch.from_numpy(_random_signs(self._rng, *shape))
+    def _signs(self, name: str, *shape: int) -> Tensor:
+        return torch.from_numpy(_random_signs(f"{self._seed}{name}", *shape))
 
     def _plant(self, name: str, side: Tensor, zero_point: int, lead: int) -> Tensor:
         """Fills one input, seen as [batch, m or n, k], and returns its unpaired part.
 
         The side that leads (`lead` is 1 or -1, not 0) carries the weights and the changes of sign.
         """
-        values = _random_signs(self._rng, *side.shape[:2], len(self._unpaired))
-        if self._unpaired:
+        values = _random_signs(f"{self._seed}{name}", *side.shape[:2], len(self._weights))
+        if self._weights:
             values[:, 1::2, 0] = -values[:, :1, 0]
             values[:, 2::2, 0] = values[:, :1, 0]
         offset = 2 * (not lead and side.dtype == torch.uint8 and not zero_point)
@@ -168,12 +174,10 @@ class Probe:
         values += offset
         bits = bits_of(side)
         _tile_with(bits, _paired_part(name, bool(lead), self._unit, offset + zero_point, side.dtype, side.device))
-        stored = bits_of(torch.from_numpy(values + zero_point).to(side.device, side.dtype))
-        early = sum(k % 2 for k in self._unpaired)
-        bits[:, :, 1 : 2 * early : 2] = stored[:, :, :early]
-        if late := self._unpaired[early:]:
-            bits[:, :, late[0] :: 2] = stored[:, :, early:]
-        return torch.from_numpy(values).to(side.device)
+        unpaired = torch.from_numpy(values).to(side.device)
+        stored = (unpaired + zero_point if zero_point else unpaired).to(side.dtype)
+        bits.index_copy_(2, self._unpaired, bits_of(stored))
+        return unpaired
 
     def _fill_epilogue(self, sign: int) -> None:
         operands, problem = self.operands, self.operands.problem
@@ -181,41 +185,48 @@ class Probe:
         if operands.scale_a and operands.scale_b:
             per_row = problem.case.scale == "row"
             for scale, whole in ((operands.scale_a, 2), (operands.scale_b, 1)):
-                scale.flat.copy_(self._signs(len(scale.flat)) / 2 + 1.5 if per_row else scale.flat.new_tensor(whole))
+                signs = self._signs(f"scale{whole}", len(scale.flat))
+                scale.flat.copy_(signs / 2 + 1.5 if per_row else signs.fill_(whole))
             gain *= 4 if per_row else 2
         # Even multiples of the gain, so that results stay odd multiples of it and never become zero.
         size = sign * (4 if problem.is_requantized else 2 * gain)
         if operands.c:
             self._fill_c(operands.c, size)
         if operands.bias:
-            operands.bias.flat.copy_(size * self._signs(problem.case.m))
+            operands.bias.flat.copy_(size * self._signs("bias", problem.case.m))
 
     def _fill_c(self, c: Buffer, size: float) -> None:
-        pattern = size * self._signs(*_PERIODS["c"])
+        pattern = size * self._signs("c", *_PERIODS["c"])
         pattern += abs(size) * (c.element.name == "uint8")
         _tile_with(bits_of(c.matrices), bits_of(pattern.to(c.flat.device, c.flat.dtype)))
 
 
-def _random_signs(rng: np.random.Generator, *shape: int) -> NDArray[np.float32]:
-    return np.where(rng.random(shape, dtype=np.float32) < 0.5, np.float32(-1), np.float32(1))
+def _random_signs(key: str, *shape: int) -> NDArray[np.float32]:
+    """From a hash, since seeding a generator takes longer than a small case's launches."""
+    noise = np.frombuffer(hashlib.shake_128(key.encode()).digest(math.prod(shape)), np.int8)
+    signs: NDArray[np.float32] = np.copysign(np.float32(1), noise.reshape(shape))
+    return signs
 
 
 @lru_cache(maxsize=64)
 def _paired_part(name: str, leads: bool, unit: int, offset: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """One period of it, as bits. It cancels whatever its signs are, so every case can have the same ones."""
+    """Two periods of its lines, as bits. It cancels whatever its signs are, so every case can have the same ones."""
     lines, period = _PERIODS[name]
-    pattern = _random_signs(np.random.default_rng(period), lines, period)
+    pattern = _random_signs(name, lines, period)
     pattern[:, (np.arange(0, period, 2) + _PAIR_DISTANCE) % period] = pattern[:, ::2] * (-1 if leads else 1)
-    return bits_of(torch.from_numpy(pattern * (unit if leads else 1) + offset).to(device, dtype))
+    return bits_of(torch.from_numpy(pattern * (unit if leads else 1) + offset).to(device, dtype)).repeat(2, 1)
 
 
 def _tile_with(matrices: Tensor, pattern: Tensor) -> None:
     """Repeats a small pattern over every matrix of a batch, in the order of memory."""
     if not matrices.numel():
         return
-    if matrices.stride(-1) != 1:
-        matrices, pattern = matrices.mT, pattern.T
     _, lines, length = matrices.shape
+    if lines <= pattern.shape[0] and length <= pattern.shape[1]:
+        matrices.copy_(pattern[:lines, :length])
+        return
+    if matrices.stride(-1) != 1:
+        matrices, pattern, lines, length = matrices.mT, pattern.T, length, lines
     period = min(len(pattern), lines)
     strip = pattern[:period]
     if length > strip.shape[1]:
