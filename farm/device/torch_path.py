@@ -12,11 +12,13 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from farm.model.archs import Vendor
 from farm.model.dtypes import OWN_FLOAT8
-from farm.model.gemm import Gemm, Kernel, Numerics
+from farm.model.gemm import Gelu, Gemm, Kernel, Numerics
 from farm.model.problem import Problem
 
 _SIXTEEN_BIT = (torch.float16, torch.bfloat16)
+_FUSED_GELU: dict[Vendor, Gelu] = {"cpu": "erf", "amd": "tanh", "nvidia": "fast"}
 
 Product = Callable[[Tensor, Tensor, Tensor], object]  # lhs, rhs, out
 
@@ -35,7 +37,7 @@ def bind_torch(gemm: Gemm, problem: Problem, *, on_gpu: bool) -> Bound:
         return _float8(gemm, problem, on_gpu)
     if problem.a.is_integer:
         return _integer(gemm)
-    return _floating(gemm, on_gpu)
+    return _floating(gemm, problem.facts.vendor if on_gpu else "cpu")
 
 
 def _is_bare_product(gemm: Gemm) -> bool:
@@ -51,33 +53,36 @@ def _multiply(lhs: Tensor, rhs: Tensor, out: Tensor) -> None:
         mm(lhs, rhs, out_dtype=out.dtype, out=out)
 
 
-def _floating(gemm: Gemm, on_gpu: bool) -> Bound:
+def _floating(gemm: Gemm, vendor: Vendor) -> Bound:
     inputs = {gemm.lhs.dtype, gemm.rhs.dtype}
     if len(inputs) == 2:
         wider = [dtype for dtype in inputs if dtype.itemsize > 1]
-        return _upcast(gemm, torch.promote_types(wider[0], wider[-1]), on_gpu)
+        return _upcast(gemm, torch.promote_types(wider[0], wider[-1]), vendor)
     dtype = gemm.lhs.dtype
     if dtype == gemm.out.dtype:
         if gemm.case.scale == "none":
-            return _with_library_epilogue(gemm, on_gpu)
+            return _with_library_epilogue(gemm, vendor)
         return replace(_staged(gemm, _multiply, dtype), numerics=Numerics(roundings=1))
     if dtype not in _SIXTEEN_BIT:
         return _staged(gemm, _multiply, dtype)
-    if not on_gpu:  # only GPUs have 16 bits in, 32 out
-        return _upcast(gemm, torch.float32, on_gpu)
+    if vendor == "cpu":  # only GPUs have 16 bits in, 32 out
+        return _upcast(gemm, torch.float32, vendor)
     if gemm.out.dtype == torch.float32 and _is_bare_product(gemm):
         return Bound(lambda g: _multiply(g.lhs, g.rhs, g.out))
     return _staged(gemm, _multiply, torch.float32)
 
 
-def _with_library_epilogue(gemm: Gemm, on_gpu: bool) -> Bound:
+def _with_library_epilogue(gemm: Gemm, vendor: Vendor) -> Bound:
     case, batched = gemm.case, gemm.case.batch > 1
     if _is_bare_product(gemm):
         mm = torch.bmm if batched else torch.mm
         return Bound(lambda g: mm(g.lhs, g.rhs, out=g.out))
 
     gelu = case.activation == "gelu"
-    if case.activation != "none" and not case.beta and not batched:
+    # cuBLAS may store a 16-bit product first, and only then add to it what the output held.
+    rounds_product = vendor == "nvidia" and gemm.out.dtype in _SIXTEEN_BIT and bool(case.beta or case.bias)
+    # With k = 0, a GPU's fused call leaves the activation out.
+    if case.activation != "none" and not case.beta and not batched and case.k:
         zeros = gemm.out.new_zeros(case.m)
 
         def fused(g: Gemm) -> None:
@@ -85,7 +90,7 @@ def _with_library_epilogue(gemm: Gemm, on_gpu: bool) -> Bound:
             torch._addmm_activation(bias, g.lhs, g.rhs, alpha=g.alpha, use_gelu=gelu, out=g.out)
 
         # Where the library cannot fuse it, PyTorch rounds before the activation.
-        return Bound(fused, numerics=Numerics(roundings=int(gelu), gelu="tanh" if on_gpu else "erf"))
+        return Bound(fused, numerics=Numerics(roundings=gelu + rounds_product, gelu=_FUSED_GELU[vendor]))
 
     addmm = torch.baddbmm if batched else torch.addmm
     addmm_ = Tensor.baddbmm_ if batched else Tensor.addmm_
@@ -103,7 +108,7 @@ def _with_library_epilogue(gemm: Gemm, on_gpu: bool) -> Bound:
 
     composed = separate_bias or case.activation != "none"
     rounds_beta = case.k == 0 and case.beta not in (0, 1)  # with no GEMM to launch, PyTorch does so in C's type
-    return Bound(launch, composed, Numerics(roundings=separate_bias + gelu + rounds_beta))
+    return Bound(launch, composed, Numerics(roundings=separate_bias + gelu + rounds_beta + rounds_product))
 
 
 def _integer(gemm: Gemm) -> Bound:
@@ -196,10 +201,10 @@ def _like(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=dtype, device=tensor.device)
 
 
-def _upcast(gemm: Gemm, dtype: torch.dtype, on_gpu: bool) -> Bound:
+def _upcast(gemm: Gemm, dtype: torch.dtype, vendor: Vendor) -> Bound:
     """Widens the inputs, which is exact, keeping their strides."""
     wide_lhs, wide_rhs = (side if side.dtype == dtype else _like(side, dtype) for side in (gemm.lhs, gemm.rhs))
-    inner = _floating(replace(gemm, lhs=wide_lhs, rhs=wide_rhs), on_gpu)
+    inner = _floating(replace(gemm, lhs=wide_lhs, rhs=wide_rhs), vendor)
 
     def launch(g: Gemm) -> None:
         lhs = g.lhs if g.lhs.dtype == dtype else wide_lhs.copy_(g.lhs)

@@ -13,11 +13,12 @@ from farm.model.dtypes import Fp8Flavour
 from farm.model.errors import InputError, suggest
 
 CPU = "cpu"
+Vendor = Literal["amd", "nvidia", "cpu"]
 
 
 @dataclass(frozen=True)
 class ArchFacts:
-    vendor: Literal["amd", "nvidia", "cpu"]
+    vendor: Vendor
     fp8: Fp8Flavour | None = None
     # The relative error of one TF32 product; None where there is no TF32.
     tf32_error: float | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,6 +41,7 @@ class Gemm:
 
 
 Kernel = Callable[[Gemm], object]
+Gelu = Literal["tanh", "erf", "fast"]
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,20 @@ class Numerics:
     """Where a kernel declares that it departs from one rounding of the exact formula."""
 
     roundings: int = 0  # intermediate values that it stores in the output type
-    gelu: Literal["tanh", "erf"] = "tanh"
+    gelu: Gelu = "tanh"
 
 
 AnyKernel = TypeVar("AnyKernel", bound=Kernel)
 
 
-def declare(*, roundings: int = 0, gelu: Literal["tanh", "erf"] = "tanh") -> Callable[[AnyKernel], AnyKernel]:
+def declare(*, roundings: int = 0, gelu: Gelu = "tanh") -> Callable[[AnyKernel], AnyKernel]:
     """Decorates a kernel that is right in a way that the checks would otherwise refuse.
 
     `roundings` is how many intermediate values it stores in the output type, as when it adds the bias
-    in a second pass. `gelu` is the form that it computes.
+    in a second pass. `gelu` is the form that it computes; "fast" is the tanh form with a GPU's approximate tanh.
     """
-    if roundings not in range(9) or gelu not in ("tanh", "erf"):
-        raise ValueError("roundings must be from 0 to 8, and gelu 'tanh' or 'erf'")
+    if roundings not in range(9) or gelu not in get_args(Gelu):
+        raise ValueError("roundings must be from 0 to 8, and gelu 'tanh', 'erf' or 'fast'")
 
     def decorate(kernel: AnyKernel) -> AnyKernel:
         kernel.farm_numerics = Numerics(roundings, gelu)  # type: ignore[attr-defined]

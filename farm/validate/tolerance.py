@@ -6,7 +6,7 @@ docs/validation.md derives it. Nothing here looks at the kernel's errors: what w
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,8 @@ _LONG_K = 2**18
 _SHORT_ACCUMULATOR_ROUNDOFF = 2.0**-14
 _MAX_SPLITS = 16  # of k, whose running total a reduced-precision reduction keeps in 16 bits
 _GELU_MAX_SLOPE = 1.13
+# Of gelu's argument. NVIDIA's approximate tanh is good to 16 bits, and in float64 the constants are still f32's.
+_FAST_GELU_ERROR, _FAST_F64_GELU_ERROR = 2.0**-16, 2.0**-24
 _EXPONENT_BITS = 0x7FF << 52
 
 
@@ -29,47 +31,59 @@ class Terms(NamedTuple):
     """A block of the output's ingredients, in float64, each broadcastable to [batch, column, row]."""
 
     dot: Tensor  # the sum over k of a*b
-    squares: Tensor  # the sum over k of (a*b)^2
+    spread: Tensor  # the root of the sum over k of (a*b)^2
     c: Tensor | None
     bias: Tensor | None
     scale: Tensor | None  # scale_A * scale_B
 
 
+class _Sum(NamedTuple):
+    roundoff: float
+    steps: int
+    truncates: bool
+
+
 def expect(problem: Problem, numerics: Numerics, terms: Terms) -> tuple[Tensor, Tensor]:
     """The unrounded result, and the largest distance from it that passes."""
     case, out = problem.case, problem.out
-    gain = case.alpha * (terms.dot.new_ones(()) if terms.scale is None else terms.scale)
-    value = gain * terms.dot
-    product_size, addends = value.abs(), value.new_zeros(())
-    for addend in (None if terms.c is None else case.beta * terms.c, terms.bias):
-        if addend is not None:
-            value = value + addend
-            addends = addends + addend.abs()
+    gain: Any = case.alpha if terms.scale is None else case.alpha * terms.scale
+    has_gain = case.alpha != 1 or terms.scale is not None
+    value = gain * terms.dot if has_gain else terms.dot
+    addends = [term for term in (None if terms.c is None else case.beta * terms.c, terms.bias) if term is not None]
+    for addend in addends:
+        value = value + addend
     expected = _activate(value, case.activation, numerics)
     if problem.is_requantized:
         return _requantized(problem, expected)
     if out.is_integer:
         return expected, torch.zeros_like(expected)
 
+    # In place, with the constants folded: every operation here is a pass over a GPU's whole output.
     roundoff = _epilogue_roundoff(problem)
-    error = gain.abs() * _summation_error(problem, terms)
-    error += _carrying_roundoff(problem) * addends
-    error += (4 * roundoff + numerics.roundings * out.unit_roundoff) * (product_size + addends)
+    rounding = 4 * roundoff + numerics.roundings * out.unit_roundoff
+    per_size, per_spread = _summation_error(problem)
+    error = terms.dot.abs().mul_(per_size + rounding).add_(terms.spread, alpha=per_spread)
+    if has_gain:
+        error *= abs(gain)
+    for addend in addends:
+        error.add_(addend.abs(), alpha=_carrying_roundoff(problem) + rounding)
     if numerics.roundings:
-        error += numerics.roundings * out.smallest_step * (1 + gain.abs()) / 2
+        error += numerics.roundings * out.smallest_step * (1 + abs(gain)) / 2
     if case.activation == "gelu":
-        error = _GELU_MAX_SLOPE * error + 8 * roundoff * value.abs()
-    return expected, error + half_ulp(expected.abs() + error, out)
+        own_error = 8 * roundoff + _fast_gelu_error(problem) * (numerics.gelu == "fast")
+        error.mul_(_GELU_MAX_SLOPE).add_(value.abs(), alpha=own_error)
+    return expected, error.add_(binade(expected.abs().add_(error), out), alpha=out.unit_roundoff)
 
 
 def bound_coefficients(problem: Problem) -> dict[str, float]:
-    """The bound's constants, for a script that must stand without farm. It is linear in size and spread."""
-    one, zero = torch.ones((), dtype=torch.float64), torch.zeros((), dtype=torch.float64)
+    """The bound's constants, for a script that must stand without farm."""
+    per_size, per_spread = _summation_error(problem)
     return {
-        "per_size": float(_summation_error(problem, Terms(one, zero, None, None, None))),
-        "per_spread": float(_summation_error(problem, Terms(zero, one, None, None, None))),
+        "per_size": per_size,
+        "per_spread": per_spread,
         "per_addend": _carrying_roundoff(problem),
         "roundoff": _epilogue_roundoff(problem),
+        "fast_gelu_error": _fast_gelu_error(problem),
         "out_roundoff": problem.out.unit_roundoff,
         "out_tiny": 2.0**problem.out.min_exponent,
     }
@@ -82,6 +96,10 @@ def _carrying_roundoff(problem: Problem) -> float:
 
 def _epilogue_roundoff(problem: Problem) -> float:
     return _accumulator_roundoff(problem) if problem.out.name == "f64" else _F32_ROUNDOFF
+
+
+def _fast_gelu_error(problem: Problem) -> float:
+    return _FAST_F64_GELU_ERROR if problem.out.name == "f64" else _FAST_GELU_ERROR
 
 
 def _requantized(problem: Problem, value: Tensor) -> tuple[Tensor, Tensor]:
@@ -105,31 +123,29 @@ def _accumulator_roundoff(problem: Problem) -> float:
     return _F64_ROUNDOFF if "f64" in (problem.a.name, problem.b.name) else _F32_ROUNDOFF
 
 
-def _summation_error(problem: Problem, terms: Terms) -> Tensor:
+def _summation_error(problem: Problem) -> tuple[float, float]:
+    """Per unit of a dot product's size, and of its spread."""
     if problem.a.is_integer:
-        return torch.zeros_like(terms.dot)
+        return 0.0, 0.0
     k, facts = problem.case.k, problem.facts
-    size, spread = terms.dot.abs(), terms.squares.sqrt()
-    largest_partial, typical_partial = size + 4 * spread, size + spread
-
-    def summing(roundoff: float, steps: int, truncates: bool) -> Tensor:
-        error = roundoff * 2 * math.sqrt(steps) * largest_partial
-        return error + roundoff * steps / 2 * typical_partial if truncates else error
-
     # Matrix cores truncate as they add, and those errors all lean one way.
     on_matrix_cores = problem.a.name == "tf32" or max(problem.a.size_bytes, problem.b.size_bytes) <= 2
-    error = summing(_accumulator_roundoff(problem), k, on_matrix_cores or k > _LONG_K)
-    if problem.a.name == "tf32" and facts.tf32_error:
-        error += facts.tf32_error * largest_partial
+    sums = [_Sum(_accumulator_roundoff(problem), k, truncates=on_matrix_cores or k > _LONG_K)]
     if problem.case.accumulate == "fast":
-        error += summing(_SHORT_ACCUMULATOR_ROUNDOFF, k, truncates=True)
+        sums.append(_Sum(_SHORT_ACCUMULATOR_ROUNDOFF, k, truncates=True))
     elif problem.is_float8 and facts.short_fp8_accumulator:
-        error += summing(_SHORT_ACCUMULATOR_ROUNDOFF, min(k, 128), truncates=True)
+        sums.append(_Sum(_SHORT_ACCUMULATOR_ROUNDOFF, min(k, 128), truncates=True))
     if problem.case.accumulate == "reduced":
-        error += summing(problem.a.unit_roundoff, min(k, _MAX_SPLITS), truncates=False)
-    return error
+        sums.append(_Sum(problem.a.unit_roundoff, min(k, _MAX_SPLITS), truncates=False))
+    # The largest partial sum is size + 4 spread, and a typical one size + spread.
+    per_largest = sum(each.roundoff * 2 * math.sqrt(each.steps) for each in sums)
+    per_typical = sum(each.roundoff * each.steps / 2 for each in sums if each.truncates)
+    if problem.a.name == "tf32" and facts.tf32_error:
+        per_largest += facts.tf32_error
+    return per_largest + per_typical, 4 * per_largest + per_typical
 
 
-def half_ulp(magnitude: Tensor, element: Format) -> Tensor:
-    power_of_two = (magnitude.view(torch.int64) & _EXPONENT_BITS).view(torch.float64)
-    return power_of_two.clamp(min=2.0**element.min_exponent) * element.unit_roundoff
+def binade(magnitude: Tensor, element: Format) -> Tensor:
+    """Rounds down, in place, to the power of two whose unit roundoff is half a unit in the last place."""
+    magnitude.view(torch.int64).bitwise_and_(_EXPONENT_BITS)
+    return magnitude.clamp_(min=2.0**element.min_exponent)

@@ -10,6 +10,7 @@ from farm.device.torch_path import bind_torch
 from farm.device.views import gemm_of
 from farm.model.capability import why_unsupported
 from farm.model.case import Case
+from farm.model.gemm import Numerics
 from farm.model.problem import Problem
 from farm.suite.load import load_suites
 from farm.validate.operands import Operands
@@ -122,3 +123,22 @@ def test_every_builtin_float8_case_passes_cudas_own_rules():
     cases = [case for case in cases if Problem(case, "sm90").is_float8 and not why_unsupported(case, "sm90")]
     assert len(cases) > 40
     assert all(len(dispatch(case, "sm90")[1].gemms) == case.batch for case in cases)
+
+
+@pytest.mark.parametrize(
+    ("fields", "on_nvidia"),
+    [
+        ({"dtype": "bf16", "beta": 1}, Numerics(roundings=1)),
+        ({"dtype": "f16", "bias": True}, Numerics(roundings=1)),
+        ({"dtype": "bf16", "alpha": 3}, Numerics()),
+        ({"dtype": "f32", "beta": 1}, Numerics()),
+    ],
+)
+def test_only_cublas_may_round_a_product_before_it_adds_to_it(fields, on_nvidia):
+    case = Case(m=32, n=24, k=48, **fields)
+    assert [dispatch(case, arch)[0].numerics for arch in ("sm90", "gfx942", "cpu")] == [on_nvidia, *[Numerics()] * 2]
+
+
+def test_an_empty_sum_does_not_rely_on_the_fused_activation():
+    bound, recorder = dispatch(Case(m=32, n=24, k=0, bias=True, activation="relu"), "sm90")
+    assert (bound.composed, recorder.others) == (True, ["relu_"])

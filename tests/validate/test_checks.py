@@ -248,6 +248,19 @@ def test_a_kernel_declares_its_own_roundings():
     assert farm.check(farm.declare(roundings=1)(two_passes), **SIZE, dtype="bf16", bias=True)
 
 
+def test_a_fast_gelu_passes_only_when_declared_and_is_still_not_the_erf_form():
+    def with_gelu(gelu):
+        return lambda gemm: gemm.out.copy_(gelu(gemm.lhs @ gemm.rhs))
+
+    def fast(x):
+        return torch.nn.functional.gelu(x, approximate="tanh") + 2**-17 * x
+
+    case, declared = {"m": 40, "n": 40, "k": 4, "activation": "gelu", "device": "cpu"}, farm.declare(gelu="fast")
+    assert not farm.check(with_gelu(fast), **case)
+    assert farm.check(declared(with_gelu(fast)), **case)
+    assert not farm.check(declared(with_gelu(torch.nn.functional.gelu)), **case)
+
+
 @pytest.mark.parametrize(
     ("rounding", "reason"),
     [
