@@ -7,6 +7,9 @@ ARGS ?=
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
+# Or each of the hundreds of processes that tests and benchmarks start would compile farm again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint bench gpu-check install
 
 run: $(INSTALLED)

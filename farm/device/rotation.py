@@ -5,7 +5,6 @@ copies for that, so it gets a few, and the rest of the rotation is filler that i
 """
 
 import math
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -57,7 +56,8 @@ class Rotation:
         words[:-1].copy_(words[-1])
         # Built ahead, since making a view takes longer than a small launch.
         views = zip(_each_copy(b, gemm.lhs), _each_copy(a, gemm.rhs), _each_copy(self._outputs, gemm.out), strict=True)
-        self._gemms = [replace(gemm, lhs=lhs, rhs=rhs, out=out) for lhs, rhs, out in views]
+        _, _, _, *the_rest = vars(gemm).values()  # `replace` takes three times as long
+        self._gemms = [Gemm(lhs, rhs, out, *the_rest) for lhs, rhs, out in views]
         if copies < sets:
             self._filler = memory[copies * set_bytes :].view(torch.int64)
             self._next = copies  # so that the first launches, too, come after the filler

@@ -84,7 +84,8 @@ class Timer:
         self._time([], lead_in)
         self._yardstick.start()
         for block in blocks:
-            (block_s,), _ = self._time([block])
+            # The yardstick pushes the kernel's code out of cache, which shows in a block of the very shortest launches.
+            (block_s,), _ = self._time([block], lead_in if launches == _MAX_LAUNCHES_PER_BLOCK else ())
             self._yardstick.note(block_s, launches)
             self._samples_s.append(block_s / launches)
 
@@ -98,7 +99,9 @@ class Timer:
             not launch_s or self._spent_s < duration_s or (left > 0 and self._can_afford(2 * launches * launch_s, 0.5))
         ):
             (block_s,), _ = self._time([[gemm] * launches])
-            launch_s, left, launches = max(block_s / launches, 1e-9), left - launches, 2 * launches
+            launch_s, left = max(block_s / launches, 1e-9), left - launches
+            # Doubling alone could take twice as long as was asked for.
+            launches = min(2 * launches, max(1, left, math.ceil((duration_s - self._spent_s) / launch_s)))
         return launch_s
 
     def _can_afford(self, duration_s: float, share_of_budget: float = 1) -> bool:

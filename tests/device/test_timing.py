@@ -45,6 +45,13 @@ def test_the_median_ignores_warm_up_and_outliers(monkeypatch):
     assert max(result.samples_s) == pytest.approx(0.02)
 
 
+def test_warm_up_lasts_as_long_as_it_should_and_no_longer(monkeypatch):
+    bench = Bench(monkeypatch, lambda launch: 0.0015)
+    bench.warm_up_s = 0.025
+    bench.time(samples=1, rotating_mib=0)
+    assert len(bench.gemms) == 17 + 1
+
+
 def test_short_launches_are_timed_in_blocks(monkeypatch):
     result = Bench(monkeypatch, lambda launch: 1.05e-4).time(rotating_mib=0)
     assert (result.launches_per_sample, result.median_s) == (10, pytest.approx(1.05e-4))
