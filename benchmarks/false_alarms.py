@@ -7,6 +7,7 @@ import argparse
 import random
 import sys
 from collections import Counter
+from types import SimpleNamespace
 
 import torch
 
@@ -14,6 +15,7 @@ import farm
 from farm.device.identify import arch_at
 from farm.model.capability import why_unsupported
 from farm.model.case import Case
+from farm.model.text import one_line
 
 FLOATS = ["f64", "f32", "f16", "bf16", "fp8", "bf8", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"]
 MAX_K = 65536
@@ -139,9 +141,17 @@ def sweep(count, seed):
     for _ in range(count):
         while why_unsupported(case := random_case(rng), arch):
             pass
-        order = rng.choice(ORDERS)
-        yield case, "torch", farm.check("torch", seed=seed, **_fields(case))
-        yield case, order.__name__, farm.check(kernel_that_sums(order), seed=seed, **_fields(case))
+        order = rng.choice(ORDERS if arch == "cpu" else ORDERS[1:])  # the first would take a launch for each k
+        yield case, "torch", _report_of("torch", case, seed)
+        yield case, order.__name__, _report_of(kernel_that_sums(order), case, seed)
+
+
+def _report_of(kernel, case, seed):
+    """A run would call an exception an `error`, which is an alarm too."""
+    try:
+        return farm.check(kernel, seed=seed, **_fields(case))
+    except RuntimeError as error:
+        return SimpleNamespace(passed=False, reason=one_line(f"{type(error).__name__}: {error}"))
 
 
 def is_false_alarm(case, kernel, report, seed):
@@ -160,7 +170,7 @@ def main():
         longest += kernel == "torch" and case.k == MAX_K
         if is_false_alarm(case, kernel, report, arguments.seed):
             alarms[kernel] += 1
-            print(f"{kernel}: {case.label}: {report.reason}", flush=True)
+            print(f"{kernel}: {case.label}: {report.reason}\n    {_fields(case)}", flush=True)
         else:
             true_alarms += not report.passed
     for kernel, count in checked.most_common():

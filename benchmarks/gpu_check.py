@@ -26,7 +26,7 @@ def steps(arch, arguments, run_folder):
     return {
         "Planted faults": ["farm", "selftest"],
         "False alarms": ["benchmarks.false_alarms", "--cases", str(arguments.cases)],
-        "GPU tests": ["pytest", "-q", "-m", "gpu", "tests/gpu"],
+        "GPU tests": ["pytest", "-q", "-n", "4", "-m", "gpu", "tests/gpu"],
         f"The suite on {arch}": [*submit, "--out", run_folder],
         "Timing": ["benchmarks.gpu_timing"],
     }

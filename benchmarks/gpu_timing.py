@@ -1,9 +1,10 @@
-"""On a GPU: farm's times against `triton.testing.do_bench`, and the checks' share of a timed case.
+"""On a GPU: farm's times against `triton.testing.do_bench` and PyTorch's timer, and the checks' share of a timed case.
 
     python -m benchmarks.gpu_timing
 
-do_bench wipes the cache and puts two events round every launch, where farm rotates buffers and times blocks. So the two
-should agree on large cases, and do_bench should read a few microseconds more on small ones.
+do_bench wipes the cache and puts two events round every launch, where farm rotates buffers and times blocks. The wipe
+hides the host, so for a launch-bound case do_bench is to be held against farm's graph replay.
+The checks are an untimed, untraced attempt, less its three launches. Each figure is the median of five.
 """
 
 import sys
@@ -11,6 +12,7 @@ import time
 from statistics import median
 
 import torch
+from torch.utils import benchmark
 
 from benchmarks.pairs import verdict
 from farm.device.execute import Executor
@@ -22,46 +24,56 @@ from farm.model.case import Case
 from farm.model.fleet import DeviceRequest
 from farm.model.messages import Task
 from farm.model.problem import Problem
-from farm.model.settings import KernelSpec, Settings
+from farm.model.settings import CheckSettings, KernelSpec, Settings, TimingSettings
 from farm.validate.operands import Operands
 
-SIZES = [(256, 256, 256), (1024, 1024, 1024), (8192, 32, 8192), (4096, 4096, 4096), (8192, 8192, 8192)]
+SIZES = [(256, 256, 256), (1024, 1024, 1024), (8192, 32, 8192), (4096, 4096, 4096), (8192,) * 3, (16384,) * 3]
+ROUNDS = 5
+UNTIMED = Settings(timing=None, trace=False)
 
 
-def attempt(executor, case, bind):
-    """The median wall time of three, and the last outcome."""
-    times_s = []
-    for _ in range(3):
+def attempts(device, settings, case, bind):
+    """The median wall time, and each attempt's timing."""
+    executor, times_s, timings = Executor(device, settings, "torch"), [], []
+    for _ in range(ROUNDS):
         started = time.perf_counter()
         outcome = executor.attempt(Task(case=case), bind)
         times_s.append(time.perf_counter() - started)
+        timings.append(outcome.timing)
         assert outcome.verdict == "passed", f"{case.label}: {outcome.reason}"
-    return median(times_s), outcome
+    return median(times_s), timings
 
 
-def do_bench_s(problem, bind):
+def others_s(problem, bind):
+    """do_bench's time for a launch, and that of PyTorch's timer."""
     from triton.testing import do_bench
 
     operands = Operands.allocate(problem, torch.device("cuda"))
     fill_inputs(operands, seed=0)
     gemm = gemm_of(operands)
     launch = bind(gemm, problem).launch
-    return do_bench(lambda: launch(gemm), return_mode="median") / 1000
+    timer = benchmark.Timer("launch(gemm)", globals={"launch": launch, "gemm": gemm})
+    return do_bench(lambda: launch(gemm), return_mode="median") / 1000, timer.blocked_autorange().median
 
 
 def main(sizes=SIZES):
     arch, bind = survey_gpus().archs[0], load_kernel(KernelSpec(name="torch"), on_gpu=True)
     device = identify(DeviceRequest(arch=arch))
-    timed, untimed = (Executor(device, settings, "torch") for settings in (Settings(), Settings(timing=None)))
     lines, shares = [], []
     for m, n, k in sizes:
         case = Case(m=m, n=n, k=k, dtype="bf16", trans="TN")
-        (whole_s, outcome), (checked_s, _) = attempt(timed, case, bind), attempt(untimed, case, bind)
-        ours_s, theirs_s = outcome.timing.median_s, do_bench_s(Problem(case, arch), bind)
-        shares.append((checked_s - 3 * ours_s) / whole_s)
+        whole_s, timings = attempts(device, Settings(), case, bind)
+        ours_s = median(timing.median_s for timing in timings)
+        _, replays = attempts(device, Settings(timing=TimingSettings(graph=True)), case, bind)
+        do_bench_s, torchs_s = others_s(Problem(case, arch), bind)
+        fewest = UNTIMED.model_copy(update={"checks": CheckSettings(full_reference="on-failure")})
+        checks_s, unreferenced_s = (attempts(device, one, case, bind)[0] - 3 * ours_s for one in (UNTIMED, fewest))
+        shares.append(checks_s / whole_s)
         lines.append(
-            f"{case.label}: farm {ours_s * 1e6:,.1f} us{' (launch-bound)' * outcome.timing.launch_bound}, do_bench "
-            f"{theirs_s * 1e6:,.1f} us: {ours_s / theirs_s:.3f}x; checks {shares[-1]:.0%} of {whole_s * 1e3:,.0f} ms"
+            f"{case.label}: farm {ours_s * 1e6:,.1f} us{' (launch-bound)' * timings[-1].launch_bound}, "
+            f"graph {median(timing.graph_s for timing in replays) * 1e6:,.1f}, do_bench {do_bench_s * 1e6:,.1f}, "
+            f"PyTorch's timer {torchs_s * 1e6:,.1f}; checks {checks_s * 1e3:.1f} ms of {whole_s * 1e3:,.0f} "
+            f"({shares[-1]:.0%}), or {unreferenced_s * 1e3:.1f} without the full reference"
         )
     verdict(f"{device.model} ({arch})", "\n    ".join(lines), "checks under 10% of a timed case", max(shares) < 0.1)
     return max(shares) >= 0.1

@@ -1,5 +1,6 @@
 """`make gpu-check` must not be the first time that its own code runs."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -22,4 +23,4 @@ def test_the_timing_step_runs_on_a_fake_gpu():
     done = Started(sys.executable, "-c", WITH_A_FAKE_TRITON, env=fake_gpus("gfx942"), cwd=ROOT).finish()
     assert done.exit_code == 0, done.output
     assert "Fake Instinct (gfx942)" in done.stdout
-    assert "us, do_bench" in done.stdout or "(launch-bound), do_bench" in done.stdout
+    assert re.search(r"farm [\d.,]+ us.*, graph [\d.,]+, do_bench [\d.,]+", done.stdout)

@@ -30,15 +30,17 @@ def recorded_warnings() -> Iterator[list[warnings.WarningMessage]]:
 @contextmanager
 def gpu_kernel_names(names: list[str]) -> Iterator[None]:
     """The caller waits for the device before it leaves the block."""
+    # `torch.profiler` wraps this one, but takes twice as long, and seconds to import the compiler at its first use.
+    profile = torch.autograd.profiler.profile(use_cpu=False, use_device="cuda", use_kineto=True)
     with warnings.catch_warnings(action="ignore"):  # the profiler's own are not the kernel's
-        profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-        profile.start()
+        profile.__enter__()
     try:
         yield
     finally:
         with warnings.catch_warnings(action="ignore"):
-            profile.stop()
-    names += [event.name for event in profile.events() or () if event.device_type.name == "CUDA"]
+            profile.__exit__(None, None, None)
+    events = profile.kineto_results.events() if profile.kineto_results else ()
+    names += [event.name() for event in events if event.device_type().name == "CUDA"]
 
 
 @contextmanager

@@ -75,16 +75,14 @@ def install(torch):
         if capturing:
             raise RuntimeError("operation not permitted when stream is capturing")
 
-    class Profile:
-        def __init__(self, activities):
-            assert activities == [torch.profiler.ProfilerActivity.CUDA]
-
-        start = stop = lambda self: None
-
-        def events(self):
+    class Profile(contextlib.nullcontext):
+        def __init__(self, use_cpu, use_device, use_kineto):
+            assert (use_cpu, use_device, use_kineto) == (False, "cuda", True)
+            super().__init__()
             kinds = torch.autograd.DeviceType
             named = (("hipLaunchKernel", kinds.CPU), ("Cijk_Alik_Bljk_fake", kinds.CUDA))
-            return [SimpleNamespace(name=name, device_type=kind) for name, kind in named]
+            events = [SimpleNamespace(name=lambda n=name: n, device_type=lambda k=kind: k) for name, kind in named]
+            self.kineto_results = SimpleNamespace(events=lambda: events)
 
     preference = ["Cublaslt"]
 
@@ -92,7 +90,7 @@ def install(torch):
         preference[:] = [library.capitalize()] if library else preference
         return f"_BlasBackend.{preference[0]}"
 
-    torch.profiler.profile = Profile
+    torch.autograd.profiler.profile = Profile
     torch.backends.cuda.preferred_blas_library = preferred_blas_library
     torch.version.hip = "7.0.0"
     torch.cuda.is_available = lambda: bool(visible)
