@@ -1,4 +1,5 @@
 # farm's alerts. Each red run raises one that names its cause, and each `description` says what to do.
+# None says `latest`, which may by then be a qualify or someone's own run, and green.
 # After a change, run `python -m deploy.generate`, which copies them for Kubernetes.
 groups:
   - name: farm
@@ -8,14 +9,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.suite }} on {{ $labels.arch }} has failing cases: {{ $value }}"
-          description: Run `farm show latest`, which groups them by cause and says whether the software or a card is to blame.
+          description: Find the run in `farm runs`. `farm show RUN` groups the failures by cause, and says whether the software or a card is to blame.
 
       - alert: FarmRegression
         expr: sum by (suite, arch, kernel) (farm_changes{job="farm", change="slower"}) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.suite }} on {{ $labels.arch }} has cases that got slower: {{ $value }}"
-          description: Run `farm show latest` for the cases and for what changed in the environment. The next run compares with this one, so act today.
+          description: Find the run in `farm runs`. `farm show RUN` has the cases, and what changed in the environment. The next run compares with this one, so act today.
 
       # The second half catches a single case, but needs a baseline. The first needs none, and sees a suite shrink.
       - alert: FarmCoverageLost
@@ -39,6 +40,16 @@ groups:
           summary: "{{ $labels.device }} ({{ $labels.arch }}) is wrong, or slower than its peers"
           description: Keep it out with `--exclude-device {{ $labels.device }}`, and check it with `farm qualify --node {{ $labels.host }} --soak 10m`.
 
+      # A dead machine makes no run red while its arch has another. Only a qualify is sure to use every device.
+      - alert: FarmDevicesMissing
+        expr: |
+          max by (suite, arch, kernel) (max_over_time(farm_devices{job="farm_qualify"}[8d]))
+            - max by (suite, arch, kernel) (farm_devices{job="farm_qualify"} > 0) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The last qualify of {{ $labels.arch }} ran on fewer devices than the one before: {{ $value }} fewer"
+          description: Look for the machine in `farm nodes`. If it was retired or excluded, this clears within 8 days.
+
       # Whatever is red for a cause that the alerts above do not name.
       - alert: FarmRunIncomplete
         expr: |
@@ -55,7 +66,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.suite }} on {{ $labels.arch }} did not run to a clean end (job {{ $labels.job }})"
-          description: Run `farm show latest` for the cause and `farm nodes` for the fleet; `farm resume latest` runs the rest.
+          description: Find the run in `farm runs`. `farm show RUN` has the cause and `farm nodes` the fleet; `farm resume RUN` runs the rest.
 
       - alert: FarmRunStuck
         expr: |
@@ -73,7 +84,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.suite }} on {{ $labels.arch }} last ended {{ $value | humanizeDuration }} ago"
-          description: Read the scheduled job's log. If only its push failed, run `farm publish latest`; if it is retired, `farm publish --forget`.
+          description: Read the scheduled job's log. If only its push failed, `farm publish` its run; if it is retired, `farm publish --forget`.
 
       - alert: FarmQualifyStale
         expr: time() - max by (suite, arch, kernel) (farm_last_completion_timestamp_seconds{job="farm_qualify"}) > 8 * 86400
@@ -89,4 +100,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Prometheus has no nightly of farm's
-          description: Check that the Pushgateway is up and scraped with honor_labels. Then run `farm publish latest`, or start the first nightly.
+          description: Check that the Pushgateway is up and scraped with honor_labels. Then `farm publish` the last nightly in `farm runs`, or start the first.

@@ -51,7 +51,7 @@ tests:
           - exp_labels: {severity: critical, suite: all, arch: gfx942, kernel: torch}
             exp_annotations:
               summary: "all on gfx942 has failing cases: 3"
-              description: Run `farm show latest`, which groups them by cause and says whether the software or a card is to blame.
+              description: Find the run in `farm runs`. `farm show RUN` groups the failures by cause, and says whether the software or a card is to blame.
 
   - name: a slowdown
     interval: 4m
@@ -123,3 +123,13 @@ tests:
       - {series: 'farm_last_completion_timestamp_seconds{job="farm_qualify",suite="all",arch="gfx950"}', values: "-700000"}
     promql_expr_test:
       - {eval_time: 0m, expr: *firing, exp_samples: [{labels: '{alertname="FarmQualifyStale"}', value: 1}]}
+
+  - name: a qualify that finds fewer devices warns, and a nightly that needs fewer does not
+    interval: 4m
+    input_series:
+      - {series: 'farm_devices{job="farm_qualify",suite="all",arch="gfx942"}', values: 16 16 8 16}
+      - {series: 'farm_devices{job="farm",suite="all",arch="gfx942"}', values: 16 3 3 3}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - {eval_time: 8m, expr: *firing, exp_samples: [{labels: '{alertname="FarmDevicesMissing"}', value: 1}]}
+      - {eval_time: 12m, expr: *firing, exp_samples: []}

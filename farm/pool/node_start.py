@@ -11,6 +11,7 @@ from typing import NoReturn
 from farm.model.archs import CPU, facts_of, parse_selector, selects
 from farm.model.errors import FarmError, InputError
 from farm.model.fleet import GpuSurvey
+from farm.pool.jobs_address import find_token
 from farm.pool.placement import ARCH_LABEL
 from farm.pool.survey import device_mask, survey_gpus
 
@@ -75,6 +76,12 @@ def check_ray_options(options: Sequence[str]) -> None:
     for option in options:
         if (name := option.partition("=")[0]) in _OWN_OPTIONS:
             raise InputError(f"farm sets Ray's {name} itself; to choose it, run `ray start` (docs/clusters.md)")
+
+
+def check_token() -> None:
+    """Ray's own refusal exits with 1, which a service manager takes as worth another try."""
+    if os.environ.get("RAY_AUTH_MODE", "token") == "token" and not find_token():
+        raise InputError("the cluster's token is not in RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH or ~/.ray/auth_token")
 
 
 def become_ray(offer: Offer, address: str | None, ray_options: Sequence[str]) -> NoReturn:

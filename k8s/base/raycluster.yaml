@@ -81,6 +81,8 @@ spec:
                 env:
                   - name: FARM_HOST  # results then name the machine, not the pod
                     valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+                  - name: RAY_worker_niceness  # at Ray's 15, any busy process starves the one being timed
+                    value: "0"
                 # No limit on CPU: a throttled host would show as a slower GEMM.
                 resources:
                   requests: {cpu: "8"}

@@ -95,6 +95,8 @@ def test_the_parts_name_each_other(overlay):
     groups = cluster["workerGroupSpecs"]
     assert all(is_arch(group["groupName"]) and group["labels"] == {ARCH_LABEL: group["groupName"]} for group in groups)
     assert not any("labels" in group["rayStartParams"] for group in groups)
+    for group in groups:
+        assert {"name": "RAY_worker_niceness", "value": "0"} in group["template"]["spec"]["containers"][0]["env"]
     assert f"ray=={cluster['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
     images = {one["spec"]["containers"][0]["image"] for name, one in templates.items() if name != "gateway"}
     assert images == {f"registry.example.com/farm:{VERSION}"}

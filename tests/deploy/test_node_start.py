@@ -60,3 +60,12 @@ def test_bad_usage(arguments, message, monkeypatch):
     monkeypatch.setattr(os, "execve", lambda *command: pytest.fail("Ray was started"))
     done = invoke("node", "start", *arguments)
     assert (done.exit_code, message in done.output) == (2, True), done.output
+
+
+def test_a_missing_token_is_bad_usage(monkeypatch, tmp_path):
+    for name in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("os.execve", lambda *arguments: pytest.fail("Ray was started"))
+    done = invoke("node", "start", "--head", "--arch", "cpu")
+    assert (done.exit_code, "RAY_AUTH_TOKEN" in done.output) == (2, True)
