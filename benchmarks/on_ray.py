@@ -111,12 +111,13 @@ def busy():
 
 def watch(started):
     """The peak memory and the CPU time of the submitter and its Ray driver together."""
-    submitter, peak_bytes, cpu_s = psutil.Process(started.process.pid), 0, {}
+    ours, peak_bytes, cpu_s = [psutil.Process(started.process.pid)], 0, {}
     while started.process.poll() is None:
         with contextlib.suppress(psutil.Error):
-            ours = [submitter, *submitter.children()]
-            peak_bytes = max(peak_bytes, sum(process.memory_info().rss for process in ours))
-            cpu_s |= {process.pid: sum(process.cpu_times()[:2]) for process in ours}
+            ours += [] if ours[1:] else ours[0].children()  # once: looking for it takes CPU from the run
+            alive = [process for process in ours if process.is_running()]  # the driver leaves first
+            peak_bytes = max(peak_bytes, sum(process.memory_info().rss for process in alive))
+            cpu_s |= {process.pid: sum(process.cpu_times()[:2]) for process in alive}
         time.sleep(0.1)
     assert started.finish().exit_code == 0, started.output
     return peak_bytes, sum(cpu_s.values())

@@ -7,8 +7,10 @@ A first sitting and a resumed one differ only in where the plan comes from.
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -17,24 +19,24 @@ from typing import Protocol
 from rich.console import Console
 
 from farm.analysis.summary import summarise
+from farm.model.archs import CPU
 from farm.model.errors import ExitCode, FarmError
-from farm.model.events import ArchUnavailable, Event, Finished, Notice, Stopped
+from farm.model.events import ArchUnavailable, DeviceReady, Event, Finished, Notice, Stopped
 from farm.model.fleet import Fleet
 from farm.model.messages import Task
 from farm.model.plan import Plan
-from farm.model.request import Request
 from farm.model.summary import Summary
 from farm.pool.choose import Where
 from farm.pool.protocol import Command, Open, Pool, PoolEvent, Release, Retire, Run, Survey, Surveyed
 from farm.report import html
 from farm.report.files import write_reports
 from farm.report.progress import Progress
-from farm.schedule.decisions import ArchDone, Assign, Dismiss
+from farm.schedule.decisions import ArchDone, Assign, Dismiss, ForThePool
 from farm.schedule.scheduler import Scheduler
 from farm.store.journal import JournalError, JournalWriter, read_events
 
 _TICK_S = 0.5
-_MAX_EVENTS_AT_ONCE = 64
+_MAX_EVENTS_AT_ONCE = 256
 # Even one case gets this many devices, where there are so many, so that a failure finds its witnesses.
 _MIN_DEVICES = 16
 
@@ -60,8 +62,11 @@ class Interrupted(FarmError):
 class Sitting:
     """A pool that is open and surveyed. Use `open_pool` to get one."""
 
-    def __init__(self, pool: Pool, events: SimpleQueue[PoolEvent], console: Console) -> None:
-        self._pool, self._events, self._console = pool, events, console
+    def __init__(
+        self, pool: Pool, events: SimpleQueue[PoolEvent], console: Console, wind_down: Callable[[], object]
+    ) -> None:
+        self._pool, self._events, self._console, self._wind_down = pool, events, console, wind_down
+        self._is_on_cpu: dict[int, bool] = {}  # by slot
         while not isinstance(event := events.get(), Surveyed):
             if isinstance(event, Stopped):
                 raise Interrupted(f"{event.reason} before the run began")
@@ -76,19 +81,22 @@ class Sitting:
         watch: Sequence[Watch],
         opening: Sequence[Event],
         history: Sequence[Event] = (),
+        scheduler: Scheduler | None = None,
     ) -> Summary:
-        """Records `opening`, runs what `history` lacks, and writes the reports."""
+        """Records `opening`, runs what `history` lacks, and writes the reports. A `scheduler` has seen `history`."""
         unrecorded: list[Stopped] = []
         try:
             journal.append(*opening)
-            self._drive(plan, journal, watch, history)
+            self._drive(plan, journal, watch, history, scheduler or Scheduler(plan, history))
             journal.sync()
         except JournalError as error:
             unrecorded.append(Stopped(reason=str(error)))
+        self._wind_down()  # beside the reports: it can take seconds, and frees memory when they need the most
         return report(plan, journal.folder, unrecorded)
 
-    def _drive(self, plan: Plan, journal: JournalWriter, watch: Sequence[Watch], history: Sequence[Event]) -> None:
-        scheduler = Scheduler(plan, history)
+    def _drive(
+        self, plan: Plan, journal: JournalWriter, watch: Sequence[Watch], history: Sequence[Event], scheduler: Scheduler
+    ) -> None:
         waiting, fleet = scheduler.waiting_by_arch(), self.fleet
         # The pool speaks up only for archs that have work.
         for arch in sorted({arch.arch for arch in plan.archs} - {*waiting, *fleet.archs}):
@@ -108,7 +116,7 @@ class Sitting:
             is_stopped = False
             while not (scheduler.is_done or is_stopped):
                 # All that has arrived is handled together: one write to the journal, and only then one to the pool.
-                records, commands = self._decide(scheduler, plan.request)
+                records, commands = self._decide(scheduler, plan)
                 journal.append(*records)
                 self._pool.send(*commands)
                 for watcher in watchers:
@@ -119,7 +127,7 @@ class Sitting:
         if not is_stopped:
             journal.append(Finished())
 
-    def _decide(self, scheduler: Scheduler, request: Request) -> tuple[list[Event], list[Command]]:
+    def _decide(self, scheduler: Scheduler, plan: Plan) -> tuple[list[Event], list[Command]]:
         records: list[Event] = []
         commands: list[Command] = []
         with suppress(Empty):
@@ -127,40 +135,51 @@ class Sitting:
                 event = self._events.get(block=not records, timeout=_TICK_S)
                 assert not isinstance(event, Surveyed)
                 event = event.model_copy(update={"at": datetime.now(UTC)})  # a node's clock may be off
+                if isinstance(event, DeviceReady):
+                    self._is_on_cpu[event.slot] = event.device.arch == CPU or event.device.simulated
                 for step in (event, *scheduler.handle(event)):
-                    if isinstance(step, Assign | Dismiss | ArchDone):
-                        commands.append(_command_for(step, request))
+                    if isinstance(step, ForThePool):
+                        commands.append(self._command_for(step, plan))
                         continue
                     records.append(step)
                     if isinstance(step, Stopped):
                         return records, []
         return records, commands
 
-
-def _command_for(decision: Assign | Dismiss | ArchDone, request: Request) -> Command:
-    match decision:
-        case Assign(slot, job, failures_seen):
-            task = Task(
-                case=job.planned.case,
-                round=job.round,
-                is_replay=job.is_replay,
-                is_retiming=job.is_retiming,
-                in_new_process=job.in_new_process,
-                hints=request.hints_for(job.planned.hints),
-            )
-            return Run(slot=slot, task=task, kernels=job.kernels, failures_seen=failures_seen)
-        case Dismiss(slot, reason):
-            return Retire(slot=slot, reason=reason)
-        case ArchDone(arch):
-            return Release(arch=arch)
+    def _command_for(self, decision: ForThePool, plan: Plan) -> Command:
+        match decision:
+            case Assign(slot, job, failures_seen):
+                case = job.planned.case
+                task = Task(case=case, round=job.round, hints=plan.request.hints_for(job.planned.hints))
+                return Run(
+                    slot=slot,
+                    task_json=task.model_dump_json(exclude_none=True),
+                    case_id=case.case_id,
+                    kernels=job.kernels,
+                    deadline_s=plan.settings.for_round(job.round).deadline_s(case, on_cpu=self._is_on_cpu[slot]),
+                    round=job.round,
+                    is_replay=job.is_replay,
+                    is_retiming=job.is_retiming,
+                    in_new_process=job.in_new_process,
+                    failures_seen=failures_seen,
+                )
+            case Dismiss(slot, reason):
+                return Retire(slot=slot, reason=reason)
+            case ArchDone(arch):
+                return Release(arch=arch)
 
 
 @contextmanager
 def open_pool(where: Where, survey: Survey, console: Console) -> Iterator[Sitting]:
     events: SimpleQueue[PoolEvent] = SimpleQueue()
-    with _signals_as_events(events.put), closing(where.open(events.put)) as pool:
-        pool.send(survey)
-        yield Sitting(pool, events, console)
+    with _signals_as_events(events.put), ThreadPoolExecutor(1) as background:
+        pool = where.open(events.put)
+        wind_down = cache(lambda: background.submit(pool.close))
+        try:
+            pool.send(survey)
+            yield Sitting(pool, events, console, wind_down)
+        finally:
+            wind_down().result()
 
 
 def survey_fleet(where: Where) -> Fleet:

@@ -11,7 +11,7 @@ from typing import Any
 from rich.console import Console
 
 from farm.analysis.summary import summarise
-from farm.earlier_runs import latest_baseline, load_readings, with_experience
+from farm.earlier_runs import RelatedRuns, latest_baseline, load_readings, with_durations, with_experience
 from farm.model.archs import is_arch, known_members, parse_selector
 from farm.model.errors import InputError
 from farm.model.events import Finished, Notice, Resumed
@@ -107,7 +107,7 @@ class Submission:
         return self._plan(choose_archs((), fleet), fleet)
 
     def run(self, on_summary: OnSummary = lambda summary: None, watch: Sequence[Watch] = ()) -> Summary:
-        """`on_summary` is called before the pool is wound down, which can take seconds."""
+        """`on_summary` does not wait for the pool to wind down, which can take seconds."""
         require_unused(self.folder)
         with open_pool(self._where, _survey(self._request, self._selectors, self._kernels), self._console) as sitting:
             fleet = sitting.fleet
@@ -119,12 +119,13 @@ class Submission:
         return summary
 
     def _with_earlier_runs(self, plan: Plan) -> Plan:
-        baseline = latest_baseline(plan) if self._request.baseline == LATEST else self._baseline
+        related = RelatedRuns(plan)
+        baseline = latest_baseline(plan, related) if self._request.baseline == LATEST else self._baseline
         if self._request.baseline and baseline is None:  # as on a nightly's first night
             self.notices.append(f"nothing was compared: {self._request.runs_dir} has no earlier run of these cases")
         if baseline:
-            plan = plan.model_copy(update={"baseline": baseline.only_of(plan.suites, plan.case_keys())})
-        return with_experience(plan) if self._request.budget else plan
+            plan = plan.model_copy(update={"baseline": baseline.only_of(plan.suites, related.keys)})
+        return with_experience(plan, related) if self._request.budget else with_durations(plan)
 
     def _plan(self, archs: Sequence[str], fleet: Fleet) -> Plan:
         played = {node.arch for node in fleet.nodes if node.simulated}
@@ -184,7 +185,8 @@ def resume(
         history = list(events)
         request = Request(**plan.request.model_dump() | changes)
         plan = plan.model_copy(update={"request": request})
-        waiting = Scheduler(plan, history).waiting_by_arch()
+        scheduler = Scheduler(plan, history)
+        waiting = scheduler.waiting_by_arch()
         archs = [arch for arch in waiting if is_arch(arch)]
         has_ended = bool(history) and history[-1].event == "finished"
         if not archs or (request.qualify and has_ended and not summarise(plan, history).gaps):
@@ -194,5 +196,5 @@ def resume(
             return summary
         where = Where(request.address, request.simulate, archs, request.workers)
         with open_pool(where, _survey(request, archs, plan.kernels), console) as sitting:
-            on_summary(summary := sitting.carry_out(plan, journal, watch, [Resumed()], history))
+            on_summary(summary := sitting.carry_out(plan, journal, watch, [Resumed()], history, scheduler))
         return summary

@@ -50,7 +50,7 @@ def _reading(plan: Plan, arch: str, planned: PlannedCase, kernel: str, ledger: L
         return unrun
     outcome, settings = attempt.outcome, plan.settings.timing
     update = {
-        "verdict": Verdict.KNOWN if outcome.verdict.is_failure and ledger.excuse(planned, attempt) else outcome.verdict,
+        "verdict": ledger.verdict(planned, attempt),
         "reason": outcome.reason,
         "fell_back": outcome.trace and outcome.trace.fell_back,
         "duration_s": attempt.duration_s,

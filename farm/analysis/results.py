@@ -8,28 +8,22 @@ from farm.model.ledger import Ledger
 from farm.model.peaks import peaks_of
 from farm.model.plan import PlannedCase
 from farm.model.problem import Problem
-from farm.model.summary import DeviceCounts, Result
+from farm.model.summary import DeviceCounts
 
 
-def judged(unrun: Result, planned: PlannedCase, ledger: Ledger) -> Result:
-    """`unrun` is the result that stands if no attempt counts."""
-    attempt = ledger.deciding(unrun.arch, planned, unrun.kernel)
+def judged(arch: str, planned: PlannedCase, kernel: str, ledger: Ledger, why_unrun: str) -> dict[str, Any]:
+    """The fields of a `Result` that hang on its attempts."""
+    attempt = ledger.deciding(arch, planned, kernel)
     if attempt is None:
-        if void := ledger.attempts(unrun.arch, planned, unrun.kernel):
-            reason = f"it ran only on {void[0].device}, which cannot be trusted; {unrun.reason}"
-            return unrun.model_copy(update={"reason": reason})
-        return unrun
+        reason = planned.unsupported.get(kernel) or why_unrun
+        if void := ledger.attempts(arch, planned, kernel):
+            reason = f"it ran only on {void[0].device}, which cannot be trusted; {reason}"
+        return {"verdict": Verdict.UNSUPPORTED if kernel in planned.unsupported else Verdict.NOT_RUN, "reason": reason}
     outcome = attempt.outcome
-    time_s = outcome.timing.median_s if outcome.timing else None
-    update = dict(outcome) | {
-        "device": attempt.device,
-        "round": attempt.round,
-        "duration_s": attempt.duration_s,
-        **(_speed(Problem(planned.case, unrun.arch), time_s, ledger.devices[attempt.device]) if time_s else {}),
-    }
-    return unrun.model_copy(
-        update=update | (_of_a_failure(planned, attempt, ledger) if outcome.verdict.is_failure else {})
-    )
+    fields = vars(outcome) | {"device": attempt.device, "round": attempt.round, "duration_s": attempt.duration_s}
+    if outcome.timing and (time_s := outcome.timing.median_s):
+        fields |= _speed(Problem(planned.case, arch), time_s, ledger.devices[attempt.device])
+    return fields | _of_a_failure(planned, attempt, ledger) if outcome.verdict.is_failure else fields
 
 
 def _speed(problem: Problem, time_s: float, device: Device) -> dict[str, float | None]:

@@ -1,5 +1,6 @@
 """The `farm` command: its subcommands, and the one place where an error becomes a message and an exit code."""
 
+import atexit
 import gc
 import io
 import pkgutil
@@ -22,6 +23,7 @@ class _Farm(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell must not end a run
             sys.stdout.reconfigure(errors="backslashreplace")
         gc.set_threshold(200_000)  # or most of a large run's time goes to collections that find nothing
+        atexit.register(gc.freeze)  # the collections on the way out take a fifth of a second at the least
         try:
             return super().invoke(ctx)
         except FarmError as error:

@@ -7,6 +7,12 @@ import click
 
 from farm.cli.finish import finish, flags_given, launch_options, launcher_from
 from farm.cli.run_options import baseline_options, run_options
+from farm.model.errors import ExitCode
+
+_WITHOUT_A_FAILURE = {
+    ExitCode.PASSED: "",
+    ExitCode.FAILED: " to run again; it is red for a regression or a slow device: see `farm show`",
+}
 
 
 @click.command()
@@ -24,6 +30,12 @@ def submit(rerun_failed: str | None, dry_run: bool, **options: Any) -> None:
     if bool(options["suites"]) == (rerun_failed is not None):
         raise click.UsageError("give --suite (`farm suites` lists the built-in ones) or --rerun-failed, but not both")
 
+    from farm.pool.choose import head_start
+
+    if options["suites"] and not (dry_run or options["simulate"]):  # before the imports, which it overlaps too
+        early = head_start(options["address"], options["archs"], options["kernels"], options["workers"])
+        click.get_current_context().with_resource(early)
+
     from farm.model.request import Request
     from farm.remote.launch import preview
     from farm.remote.lookup import head_that_has, local_run, way_back
@@ -40,9 +52,8 @@ def submit(rerun_failed: str | None, dry_run: bool, **options: Any) -> None:
             changes |= {} if options["simulate"] else {"address": url}
         again = failures_again(local_run(rerun_failed, options["runs_dir"], options["address"]), changes)
         if not isinstance(again, tuple):
-            click.echo(
-                f"Run {again.run_id} has no failure" + (", but is incomplete: see `farm resume`." if not again else ".")
-            )
+            remark = _WITHOUT_A_FAILURE.get(again.exit_code, ", but is incomplete: see `farm resume`")
+            click.echo(f"Run {again.run_id} has no failure{remark}.")
             sys.exit(again.exit_code)
         request, inputs = again
         request = request.model_copy(update={"address": changes.get("address") or way_back(request.address)})

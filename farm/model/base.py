@@ -1,5 +1,8 @@
 """The base of every type that crosses a pipe or lands in a file, and how its refusals are worded."""
 
+from collections.abc import Mapping
+from typing import Any, Self
+
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 _NONE_GIVEN: set[str] = set()
@@ -18,6 +21,11 @@ class Frozen(BaseModel):
     def model_post_init(self, context: object, /) -> None:
         # Pydantic's note of which fields were given is a third of a large run's memory, and nothing here reads it.
         object.__setattr__(self, "__pydantic_fields_set__", _NONE_GIVEN)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copied = super().model_copy(update=update, deep=deep)
+        copied.model_post_init(None)  # or the copy would have such a note again
+        return copied
 
 
 def first_complaint(error: ValueError) -> tuple[str | None, str]:

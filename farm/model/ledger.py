@@ -54,15 +54,22 @@ class Ledger:
     def deciding(self, arch: str, planned: PlannedCase, kernel: str) -> Attempt | None:
         """The attempt that gives the verdict. Nothing erases a failure, and a bad device's pass is no pass."""
         attempts = self.attempts(arch, planned, kernel)
+        if len(attempts) < 2 and not self._blames:  # nearly always
+            return attempts[0] if attempts else None
         failures = [attempt for attempt in attempts if attempt.outcome.verdict.is_failure]
         if failures:
             return next((attempt for attempt in failures if not self.excuse(planned, attempt)), failures[0])
         trusted = [attempt for attempt in attempts if not self.blame_on(self.devices[attempt.device])]
         return next((attempt for attempt in trusted if attempt.outcome.verdict.has_run), next(iter(trusted), None))
 
+    def verdict(self, planned: PlannedCase, attempt: Attempt) -> Verdict:
+        """The attempt's own, unless a known bug excuses it."""
+        own = attempt.outcome.verdict
+        return Verdict.KNOWN if own.is_failure and self.excuse(planned, attempt) else own
+
     def is_red(self, arch: str, planned: PlannedCase, kernel: str) -> bool:
         attempt = self.deciding(arch, planned, kernel)
-        return attempt is not None and attempt.outcome.verdict.is_failure and not self.excuse(planned, attempt)
+        return attempt is not None and self.verdict(planned, attempt).is_failure
 
     def bugs_covering(self, planned: PlannedCase, attempt: Attempt) -> list[KnownBug]:
         device = self.devices[attempt.device]

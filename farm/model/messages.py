@@ -25,9 +25,6 @@ class Hello(Frozen):
 class Task(Frozen):
     case: Case
     round: int = 0
-    is_replay: bool = False
-    is_retiming: bool = False
-    in_new_process: bool = False
     hints: Hints = NO_HINTS
     takes_turns: bool = False  # with other kernels, as it is timed
 

@@ -23,9 +23,9 @@ class PlannedCase(Frozen):
     unsupported: dict[str, str] = Field(default_factory=dict)  # the reason, by kernel
     round: int = 0  # when it reruns a failure from that round of a soak
     hints: Hints = NO_HINTS
-    # From earlier runs, for a budget to go by:
-    failed_recently: bool = False
-    expected_s: float | None = None
+    # From earlier runs:
+    failed_recently: bool = False  # noted only for a budget
+    expected_s: float | None = None  # of one attempt
 
 
 class ArchPlan(Frozen):

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
-from farm.model.archs import flagship
+from farm.model.archs import CPU, flagship
 from farm.model.errors import InputError
+from farm.model.paths import TORCH
+from farm.pool.head_start import children_waiting
 from farm.pool.jobs_address import is_url, parse_url
-from farm.pool.local import LocalPool
+from farm.pool.local import LocalPool, usable_cores
 from farm.pool.protocol import Emit, Pool
 from farm.pool.ray_pool import RayPool
 from farm.pool.ray_target import RayTarget, parse_address
@@ -21,6 +24,14 @@ OWN_CLUSTER = "FARM_OWN_CLUSTER"
 def address_in_force(address: str | None) -> str:
     given = (address, os.environ.get("FARM_ADDRESS"), os.environ.get("RAY_ADDRESS"))
     return next(filter(None, given), "").strip() or LOCAL
+
+
+def head_start(
+    address: str | None, archs: Sequence[str], kernels: Sequence[str], workers: int | None
+) -> AbstractContextManager[None]:
+    """From flags that nothing has checked yet. GPUs must be listed first, so for them only one child can start."""
+    count = min(workers or 1, usable_cores()) if tuple(archs) == (CPU,) else 1
+    return children_waiting(count if address_in_force(address) == LOCAL else 0, kernels[0] if kernels else TORCH)
 
 
 class Where:

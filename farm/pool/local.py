@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from farm.model.archs import CPU
 from farm.model.events import ArchUnavailable, DeviceLost, DeviceReady, DevicesSettled
 from farm.model.fleet import THIS_MACHINE, DeviceRequest, Fleet, GpuSurvey, Node, host_name
+from farm.pool.head_start import unmasked_nursery
 from farm.pool.nursery import Nursery
 from farm.pool.process import LineProcess
 from farm.pool.protocol import Command, Emit, Open, Retire, Run, Survey, Surveyed
@@ -56,7 +57,7 @@ class LocalPool:
         if isinstance(command, Survey):
             self._survey, scout = command, None
             if command.selectors != (CPU,):
-                self._scouts_nursery = Nursery()
+                self._scouts_nursery = unmasked_nursery()
                 scout = self._scouts_nursery.start_early(command.first_kernel)
             self._threads.append(threading.Thread(target=self._look_around, args=(scout,), daemon=True))
             self._threads[-1].start()
@@ -114,7 +115,8 @@ class LocalPool:
 
     def _start_spare(self, arch: str) -> None:
         request, mask = self._spares[arch].pop(0)
-        nursery, self._scouts_nursery = self._scouts_nursery or Nursery(mask), None
+        nursery = self._scouts_nursery or (Nursery(mask) if mask else unmasked_nursery())
+        self._scouts_nursery = None
         self._slots.append(_Slot(arch, Supervisor(request, self._command.kernels, self._command.settings, nursery)))
         self._threads.append(threading.Thread(target=self._serve, args=(len(self._slots) - 1,), daemon=True))
         self._threads[-1].start()

@@ -25,7 +25,8 @@ class Nursery:
             reaper.MARK_VARIABLE: self.scratch_folder,
             **(device_mask or {}),
         }
-        self._early: dict[str, LineProcess] = {}
+        self._early: LineProcess | None = None
+        self._early_environment: dict[str, str] = {}
         # Ray kills a worker's own children along with it, so there the reaper must not be one.
         command = [sys.executable, "-I", "-S", reaper.__file__, self.scratch_folder, *["detach"] * under_ray]
         self._reaper = subprocess.Popen(
@@ -34,22 +35,30 @@ class Nursery:
 
     def start(self, kernel: str) -> LineProcess:
         """A child dies with the thread that started it, so that thread must outlive it."""
-        return self._early.pop(kernel, None) or LineProcess(
-            "farm.device.child", self._environment | path_environment(kernel)
-        )
+        environment = path_environment(kernel)
+        if self._early and environment == self._early_environment:
+            child, self._early = self._early, None
+            return child
+        return LineProcess("farm.device.child", self._environment | environment)
 
     def start_early(self, kernel: str) -> LineProcess:
-        """The child that the next `start` returns."""
-        child = self._early[kernel] = self.start(kernel)
+        """The child that `start` returns next, for this kernel or for any that needs the same environment."""
+        child = self.start(kernel)
+        self._close_early()
+        self._early, self._early_environment = child, path_environment(kernel)
         return child
 
     def abort(self) -> None:
-        for child in self._early.values():
+        if child := self._early:
             child.kill()
 
     def close(self) -> None:
-        while self._early:
-            self._early.popitem()[1].close()
+        self._close_early()
         if self._reaper.stdin and not self._reaper.stdin.closed:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._reaper.communicate(timeout=_REAPER_TIMEOUT_S)
+
+    def _close_early(self) -> None:
+        child, self._early = self._early, None
+        if child:
+            child.close()

@@ -72,17 +72,16 @@ class LineProcess:
 
     def receive(self, timeout_s: float) -> bytes:
         """Raises `Ended` or `TimeoutError`."""
-        deadline = time.monotonic() + timeout_s
+        deadline, was_alive = time.monotonic() + timeout_s, True
         while (end := self._received.find(b"\n")) < 0:
-            # Something that it forked may keep the pipe open, so its end is not enough to go by.
-            was_alive = self.is_alive
             if self._poller.poll(1000 * max(0, min(_POLL_S, deadline - time.monotonic()))):
                 if not (data := os.read(self._replies, 2**16)):
                     raise self._ended()
                 self._received += data
             elif not was_alive:
                 raise self._ended()
-            elif time.monotonic() >= deadline:
+            # Something that it forked may keep the pipe open, so its end is not enough to go by.
+            elif (was_alive := self.is_alive) and time.monotonic() >= deadline:
                 raise TimeoutError
         line = bytes(self._received[:end])
         del self._received[: end + 1]

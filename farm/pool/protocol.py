@@ -9,7 +9,6 @@ from farm.model import defaults
 from farm.model.base import Frozen
 from farm.model.events import Event
 from farm.model.fleet import Fleet
-from farm.model.messages import Task
 from farm.model.paths import TORCH
 from farm.model.settings import KernelSpec, Settings
 
@@ -40,8 +39,14 @@ class Run(Frozen):
 
     command: Literal["run"] = "run"
     slot: int
-    task: Task
+    task_json: str  # a supervisor passes it on unread, which would take longer than the rest of its work
+    case_id: str
     kernels: tuple[str, ...]
+    deadline_s: float  # for each kernel
+    round: int = 0
+    is_replay: bool = False
+    is_retiming: bool = False
+    in_new_process: bool = False
     failures_seen: int = 0  # if the device has had more by now, this is dropped unanswered
 
 
@@ -68,7 +73,7 @@ class Surveyed(Frozen):
     fleet: Fleet
 
 
-PoolEvent = Surveyed | Event
+PoolEvent = Annotated[Surveyed | Event, Field(discriminator="event")]
 Emit = Callable[[PoolEvent], None]
 
 

@@ -5,7 +5,7 @@ from queue import SimpleQueue
 
 import ray
 
-from farm.model.events import DeviceLost, DeviceReady
+from farm.model.events import Attempted, DeviceLost, DeviceReady
 from farm.model.fleet import DeviceRequest, GpuSurvey, host_name
 from farm.model.version import VERSION
 from farm.pool.nursery import Nursery
@@ -15,7 +15,7 @@ from farm.pool.supervisor import DeviceUnusable, Supervisor, why_unusable
 from farm.pool.survey import attached_gpu_vendor, survey_gpus
 
 RAY_GPU_FIX = "start Ray with --num-gpus or, for AMD, with the amdsmi package installed"
-_LINGER_S = 0.05
+_LINGER_S = 0.1  # half of the work that the scheduler queues ahead
 
 
 class SupervisorActor:
@@ -27,8 +27,8 @@ class SupervisorActor:
 
     def __init__(self) -> None:
         self._supervisor: Supervisor | None = None
-        self._inbox: SimpleQueue[bytes] = SimpleQueue()
-        self._results: list[bytes] = []
+        self._inbox: SimpleQueue[Run] = SimpleQueue()
+        self._results: list[Attempted] = []
         self._loss: str | None = None
         self._news = threading.Condition()
 
@@ -53,26 +53,29 @@ class SupervisorActor:
         return DeviceReady(slot=slot, device=device).model_dump_json()
 
     def give(self, runs: list[bytes]) -> None:
-        for run_json in runs:
-            self._inbox.put(run_json)
+        for run in list(map(Run.model_validate_json, runs)):  # all first, or the inbox would seem to run low
+            self._inbox.put(run)
 
     def collect(self, patience_s: float) -> tuple[list[bytes], str | None]:
         """Results, and the device's loss if they end in that. An answer with neither still shows a pulse."""
         with self._news:
             if self._news.wait_for(lambda: self._results or self._loss, patience_s):
-                # Until half of its work is gone, more can join this bundle before the device needs another.
-                self._news.wait_for(lambda: self._loss or self._inbox.qsize() <= len(self._results), _LINGER_S)
-            results, self._results = self._results, []
-            return results, self._loss
+                self._news.wait_for(lambda: self._loss or self._runs_low, _LINGER_S)  # for more to join the bundle
+            results, self._results, loss = self._results, [], self._loss
+        return [attempted.model_dump_json(exclude_none=True).encode() for attempted in results], loss
+
+    @property
+    def _runs_low(self) -> bool:
+        return self._inbox.qsize() <= 1
 
     def _work(self, supervisor: Supervisor) -> None:
         try:
             while True:
-                if not (attempted := supervisor.answer(Run.model_validate_json(self._inbox.get()))):
-                    continue
+                attempted = supervisor.answer(self._inbox.get())
                 with self._news:
-                    self._results.append(attempted.model_dump_json(exclude_none=True).encode())
-                    if len(self._results) == 1 or self._inbox.qsize() <= len(self._results):
+                    if attempted:
+                        self._results.append(attempted)
+                    if len(self._results) == 1 or self._runs_low:
                         self._news.notify()
         except Exception as error:  # of any kind: a thread that died in silence would hang the run
             loss = self._lost(why_unusable(error))

@@ -44,7 +44,7 @@ class RayPool:
         """A slot's neighbouring `Run`s go as one line: its number, then each, between tabs. The driver reads none."""
         lines = []
         for slot, group in groupby(commands, lambda command: command.slot if isinstance(command, Run) else None):
-            texts = [command.model_dump_json(exclude_none=slot is not None) for command in group]
+            texts = [command.model_dump_json() for command in group]
             lines += texts if slot is None else ["\t".join([str(slot), *texts])]
         if lines:
             self._driver.send("\n".join(lines))

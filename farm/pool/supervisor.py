@@ -1,6 +1,6 @@
 """One device's supervisor. It has no torch: kernels run in its children, one child per kernel.
 
-It owns the deadline, tells how a child died, and starts another, so that a crash or a hang is charged to
+It keeps the deadline, tells how a child died, and starts another, so that a crash or a hang is charged to
 exactly one case. The local pool runs it in a thread, and the Ray pool in an actor.
 """
 
@@ -60,32 +60,30 @@ class Supervisor:
     def answer(self, run: Run) -> Attempted | None:
         if run.failures_seen < self._failures:
             return None
-        attempted = Attempted(slot=run.slot, attempts=self.run(run.task, run.kernels))
-        self._failures += attempted.has_a_failure
-        return attempted
-
-    def run(self, task: Task, kernels: Sequence[str]) -> tuple[Attempt, ...]:
-        for kernel in kernels if task.in_new_process else ():
+        for kernel in run.kernels if run.in_new_process else ():
             self._load_failures.pop(kernel, None)
             if child := self._children.pop(kernel, None):
                 child.close()
         # All before the first attempt, so that a device that is gone takes no result with it.
-        self._start_children(kernels)
+        self._start_children(run.kernels)
         assert self._device
-        return tuple(
+        attempts = tuple(
             Attempt(
-                case_id=task.case.case_id,
-                round=task.round,
-                is_replay=task.is_replay,
-                is_retiming=task.is_retiming,
+                case_id=run.case_id,
+                round=run.round,
+                is_replay=run.is_replay,
+                is_retiming=run.is_retiming,
                 arch=self._request.arch,
                 kernel=kernel,
                 device=self._device.id,
                 duration_s=duration_s,
                 outcome=outcome,
             )
-            for kernel, (outcome, duration_s) in self._in_turns(task, kernels).items()
+            for kernel, (outcome, duration_s) in self._in_turns(run).items()
         )
+        attempted = Attempted(slot=run.slot, attempts=attempts)
+        self._failures += attempted.has_a_failure
+        return attempted
 
     def abort(self) -> None:
         """From another thread: makes whatever is in progress return soon."""
@@ -98,20 +96,20 @@ class Supervisor:
             self._children.popitem()[1].close()
         self._nursery.close()
 
-    def _in_turns(self, task: Task, kernels: Sequence[str]) -> dict[str, tuple[Outcome, float]]:
+    def _in_turns(self, run: Run) -> dict[str, tuple[Outcome, float]]:
         """Kernels that are timed take turns, so that a change of clock or load falls on all of them alike."""
-        if len(kernels) > 1 and self._has_room_for(task, len(kernels)):
-            task = task.model_copy(update={"takes_turns": True})
-        deadline_s = self._settings.for_round(task.round).deadline_s(task.case, on_cpu=self._request.on_cpu)
+        kernels, task_json = run.kernels, run.task_json
+        if len(kernels) > 1 and self._has_room_for(task := Task.model_validate_json(task_json), len(kernels)):
+            task_json = task.model_copy(update={"takes_turns": True}).model_dump_json()
         outcomes, spent_s = dict(self._load_failures), dict.fromkeys(kernels, 0.0)
-        turns = deque((kernel, task.model_dump_json()) for kernel in kernels if kernel not in outcomes)
+        turns = deque((kernel, task_json) for kernel in kernels if kernel not in outcomes)
         while turns:
             kernel, line = turns.popleft()
             started = time.monotonic()
             if line:
                 self._children[kernel].forget_output()
             self._children[kernel].send(line)
-            reply = self._await(kernel, deadline_s, spent_s=spent_s[kernel])
+            reply = self._await(kernel, run.deadline_s, spent_s=spent_s[kernel])
             spent_s[kernel] += time.monotonic() - started
             if isinstance(reply, Paused):
                 turns.append((kernel, ""))
@@ -156,6 +154,8 @@ class Supervisor:
                 self._children[name] = self._nursery.start(name)
             if self._aborted:
                 raise DeviceUnusable("the run is over")
+            if not absent:
+                return
             absent = [name for name in absent if not self._greet(name, may_retry=tries_left > 0)]
 
     def _greet(self, kernel: str, *, may_retry: bool) -> bool:

@@ -23,7 +23,7 @@ _MAX_REPLAYS = 20
 # A device has about this much work waiting, unless its cases are so long that fetching the next hardly counts.
 _QUEUED_AHEAD_S = 0.2
 _LONG_CASE_S = 2.0
-_MAX_QUEUED = 256
+_MAX_QUEUED = 1024
 
 
 @dataclass
@@ -74,6 +74,7 @@ class ArchQueue:
             decisions += self._dismiss_unwanted([event.slot])
         elif isinstance(event, Attempted):
             self._ledger.take(event)
+            self._retiming.note(event)
             self._on_attempted(event)
         elif event.slot in self._devices:
             device = self._devices[event.slot]
@@ -188,6 +189,7 @@ class ArchQueue:
             reason=finding.reason,
         )
         self._ledger.take(blamed)
+        self._retiming.note(blamed)
         dismissals = self._dismiss_unwanted(list(self._devices))
         self.work.refill(
             {job.planned.case.case_id for jobs in self._queued.values() for job in jobs if job.is_ordinary}

@@ -42,4 +42,5 @@ class ArchDone:
     arch: str
 
 
-Decision = Assign | Dismiss | ArchDone | CaseAbandoned | CasesLeftOut | DeviceBlamed | Notice | Stopped
+ForThePool = Assign | Dismiss | ArchDone
+Decision = ForThePool | CaseAbandoned | CasesLeftOut | DeviceBlamed | Notice | Stopped

@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 from farm.analysis.compare import judge_speeds
 from farm.analysis.readings import readings_of
+from farm.analysis.speed import Judgement
+from farm.model.comparison import Likeness
+from farm.model.events import Attempted, DeviceBlamed
 from farm.model.fleet import Device
 from farm.model.ledger import Ledger
 from farm.model.plan import ArchPlan, Plan
-from farm.model.readings import Key
+from farm.model.readings import Key, Reading, Readings
 from farm.schedule.decisions import Job
 
 _MAX_RETIMINGS = 4
@@ -30,9 +33,28 @@ class _Wish(NamedTuple):
         return (device.model, device.compute_units) == (self.model, self.compute_units)
 
 
+def _is_due(
+    reading: Reading, before: Likeness, speed: Judgement | None, retimings: int, *, is_late: bool, is_patient: bool
+) -> bool:
+    if not reading.likeness:
+        return False
+    if not speed:  # in a fleet of mixed models, it may only have landed on the other one
+        moved = reading.likeness._replace(model=before.model, compute_units=before.compute_units)
+        return moved == before != reading.likeness and not (retimings or is_late)
+    may_wait = speed.is_suspect and speed.lacks_a_quiet_measure and is_patient
+    if retimings >= (_MAX_PATIENT_RETIMINGS if may_wait else _MAX_RETIMINGS):
+        return False
+    is_owed = speed.is_suspect and len(reading.measures) == 1
+    return is_owed or ((speed.is_suspect or speed.lacks_a_quiet_measure) and not is_late)
+
+
 class Retiming:
     def __init__(self, plan: Plan, arch: ArchPlan, ledger: Ledger) -> None:
-        self._plan, self._arch, self._ledger = plan, arch, ledger
+        self._plan, self._arch, self._ledger = plan, arch.arch, ledger
+        self._before = {one.key: one.likeness for one in plan.baseline.results} if plan.baseline else {}
+        self._planned = {one.case.case_id: one for one in arch.cases} if plan.baseline else {}
+        self._readings: dict[Key, Reading] = {}
+        self._stale = dict(self._planned)
         self._asked: Counter[Key] = Counter()  # a lost device leaves no measurement, and must not be tried for ever
         self._waiting: dict[_Wish, list[Job]] = defaultdict(list)
         self._is_over = plan.baseline is None
@@ -46,35 +68,36 @@ class Retiming:
     def size(self) -> int:
         return sum(map(len, self._waiting.values()))
 
+    def note(self, event: Attempted | DeviceBlamed) -> None:
+        if isinstance(event, DeviceBlamed):  # whatever it measured is void
+            self._readings, self._stale = {}, dict(self._planned)
+        elif planned := self._planned.get(case_id := event.attempts[0].case_id):
+            self._stale[case_id] = planned
+
     def next_round(self, now: datetime) -> None:
         """Call it when nothing is running. What is left of the last round had no device to go to."""
         if (baseline := self._plan.baseline) is None or self._is_over:
             return
-        new, budget_s = readings_of(self._plan, [self._arch], self._ledger), self._plan.request.budget
+        new, budget_s = self._fresh_readings(), self._plan.request.budget
         is_late = budget_s is not None and (now - self._plan.started_at).total_seconds() > budget_s
         self._began_at = self._began_at or now
         is_patient = (now - self._began_at).total_seconds() < _PATIENCE_S
         speeds = judge_speeds(baseline, new, self._plan.request.threshold)
-        planned = {one.case.case_id: one for one in self._arch.cases}
-        before = {one.key: one.likeness for one in baseline.results}
         self._waiting.clear()
-        for reading in new.results:
-            speed, retimings = speeds.get(reading.key), max(len(reading.measures) - 1, self._asked[reading.key])
-            if not (like := before.get(reading.key)) or not reading.likeness:
-                continue
-            if speed:
-                is_owed = speed.is_suspect and len(reading.measures) == 1
-                may_wait = speed.is_suspect and speed.lacks_a_quiet_measure and is_patient
-                is_due = is_owed or ((speed.is_suspect or speed.lacks_a_quiet_measure) and not is_late)
-                is_due &= retimings < (_MAX_PATIENT_RETIMINGS if may_wait else _MAX_RETIMINGS)
-            else:  # in a fleet of mixed models, it may only have landed on the other one
-                moved = reading.likeness._replace(model=like.model, compute_units=like.compute_units)
-                is_due = moved == like != reading.likeness and not (retimings or is_late)
-            if is_due:
-                self._asked[reading.key] += 1
+        for key, reading in self._readings.items():
+            like, retimings = self._before.get(key), max(len(reading.measures) - 1, self._asked[key])
+            if like and _is_due(reading, like, speeds.get(key), retimings, is_late=is_late, is_patient=is_patient):
+                self._asked[key] += 1
                 wish = _Wish(like.model, like.compute_units, reading.measures[0].device)
-                self._waiting[wish].append(Job(planned[reading.case_id], (reading.kernel,), is_retiming=True))
+                self._waiting[wish].append(Job(self._planned[reading.case_id], (reading.kernel,), is_retiming=True))
         self._is_over = not self._waiting
+
+    def _fresh_readings(self) -> Readings:
+        """A round times a few cases of many, so only theirs are read again."""
+        stale = ArchPlan(arch=self._arch, cases=tuple(self._stale.values()))
+        fresh, self._stale = readings_of(self._plan, [stale], self._ledger), {}
+        self._readings |= {one.key: one for one in fresh.results}
+        return fresh.model_copy(update={"results": tuple(self._readings.values())})
 
     def take(self, device: Device, available: Collection[Device]) -> Job | None:
         for wish, jobs in self._waiting.items():

@@ -30,8 +30,14 @@ class _Work:
         self._losses: Counter[str] = Counter()
 
     def _in_order(self, jobs: list[Job]) -> list[Job]:
-        """Longest first, so that the run does not end with one device on a big case."""
-        return sorted(jobs, key=lambda job: -_effort(job.planned.case))
+        """Longest first, so that the run does not end with one device on a big case.
+
+        A case with no earlier duration is taken to go at the pace of those that have one.
+        """
+        known = [job.planned for job in jobs if job.planned.expected_s]
+        known_s, known_flops = sum(one.expected_s or 0 for one in known), sum(_effort(one.case) for one in known)
+        s_per_flop = known_s / known_flops if known_flops else 1
+        return sorted(jobs, key=lambda job: -(job.planned.expected_s or s_per_flop * _effort(job.planned.case)))
 
     def note_duration(self, job: Job, duration_s: float) -> None:
         pass

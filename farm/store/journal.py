@@ -7,22 +7,41 @@ submitter loses at most the lines that it was writing, and a reader ignores a ha
 import fcntl
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from farm.model.base import Frozen
 from farm.model.errors import FarmError, InputError
 from farm.model.events import Event
 from farm.model.plan import Plan
+from farm.model.readings import Key
 from farm.model.version import JOURNAL_FORMAT
 
 JOURNAL = "journal.jsonl"
 _HEAD_BYTES = 512
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+@dataclass
+class _SkimmedAttempt:
+    arch: str
+    kernel: str
+    case_id: str
+    duration_s: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+@dataclass
+class _SkimmedEvent:
+    attempts: tuple[_SkimmedAttempt, ...] = ()
+
+
+_SKIMMED = TypeAdapter(_SkimmedEvent)
 
 
 class JournalError(FarmError):
@@ -98,6 +117,14 @@ def read_events(folder: Path) -> Iterator[Event]:
             yield _EVENT.validate_json(line)
         except ValidationError as error:
             raise InputError(f"{path}:{number}: damaged, or written by a newer farm") from error
+
+
+def skim_durations(folder: Path) -> Iterator[tuple[Key, float]]:
+    """Each attempt's seconds, several times sooner than from `read_events`. It ends where the journal is damaged."""
+    with suppress(OSError, ValidationError):
+        for line in islice(_whole_lines(folder / JOURNAL), 1, None):
+            for one in _SKIMMED.validate_json(line).attempts:
+                yield (one.arch, one.kernel, one.case_id), one.duration_s
 
 
 def _head(path: Path) -> dict[str, Any]:

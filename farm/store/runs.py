@@ -5,6 +5,7 @@ import hashlib
 import mmap
 import os
 import secrets
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
@@ -39,6 +40,8 @@ class StoredRun(Frozen):
     started_at: AwareDatetime
     tag: str | None = None
     suites: tuple[str, ...] = ()
+    archs: tuple[str, ...] = ()  # as they were asked for
+    is_filtered: bool = False  # by --filter or --budget
     qualify: bool = False
     simulated: bool = False
     address: str | None = None
@@ -81,7 +84,7 @@ def pick_run(reference: str, runs: Iterable[StoredRun], place: str) -> StoredRun
     if named := [run for run in runs if reference in ("latest", run.run_id, run.tag)]:
         return max(named, key=lambda run: (run.run_id == reference, run.started_at, run.run_id))
     if reference == "latest":
-        raise InputError(f"no run in {place} yet; name a run folder, or the runs folder with --runs-dir")
+        raise InputError(f"no run in {place} yet; name a run folder, or another runs folder (--runs-dir, --address)")
     raise InputError(f"'{reference}' is neither a run folder nor the id or tag of a run in {place}")
 
 
@@ -91,16 +94,27 @@ def list_runs(runs_dir: Path) -> list[StoredRun]:
     return [run.model_copy(update={"state": _state(Path(run.folder or ""))}) for run in runs]
 
 
+def last_written_runs(runs_dir: Path) -> Iterator[StoredRun]:
+    """Newest first, without their states. Each is opened only when its turn comes, and none is locked."""
+    written = []
+    with suppress(OSError):
+        for folder in runs_dir.iterdir():
+            with suppress(OSError):
+                if stat.S_ISREG((status := (folder / JOURNAL).stat()).st_mode):
+                    written.append((status.st_mtime_ns, folder))
+    return filter(None, (read_run(folder) for _, folder in sorted(written, reverse=True)))
+
+
 def read_run(folder: Path) -> StoredRun | None:
     """None unless the folder has a journal that opens with a plan."""
     try:
         plan = _plan_up_to_its_cases(folder / JOURNAL)
-        flags = {
-            name: plan["request"][name] for name in ("tag", "qualify", "address") if name in plan.get("request", ())
-        }
+        request = plan.get("request", {})
+        flags = {name: request[name] for name in ("tag", "qualify", "address", "archs") if name in request}
+        flags["is_filtered"] = bool(request.get("filter") or request.get("budget"))
         own = {name: plan[name] for name in ("run_id", "started_at", "suites", "simulated") if name in plan}
         return StoredRun(**own, **flags, folder=str(folder)) if plan["event"] == "plan" else None
-    except (OSError, KeyError, TypeError, ValueError):
+    except (OSError, AttributeError, KeyError, TypeError, ValueError):
         return None
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from farm.store.journal import read_journal
 from tests.support import kernels
 from tests.support.commands import (
     BIN,
@@ -189,6 +190,25 @@ def test_a_journal_that_cannot_be_written_stops_the_run(write):
     assert done.exit_code == 3
     assert "cannot write run/journal.jsonl: File too large" in done.stdout
     assert invoke("show", "run").exit_code == 3
+
+
+def test_a_second_run_starts_with_what_took_longest_in_the_first(write):
+    source = "import time\ndef run(gemm): time.sleep(gemm.case.m == 1); gemm.out.copy_(gemm.lhs @ gemm.rhs)"
+    arguments = ["--suite", write("s.yaml", suite_of(large=9, slow=1)), "--kernel", write("k.py", source) + ":run"]
+    firsts = []
+    for name in ("farm-runs/1", "farm-runs/2"):
+        assert run_farm("submit", *arguments, "--arch", "cpu", "--no-timing", "--out", name).exit_code == 0
+        plan, events = read_journal(Path(name))
+        firsts += [next(plan.case_by_id(one.attempts[0].case_id).m for one in events if one.event == "attempted")]
+    assert firsts == [9, 1]
+
+
+def test_bad_input_leaves_nothing_of_the_children_that_had_started(write):
+    suite, scratch = write("s.yaml", "cases: [{m: 1}]"), Path("scratch").absolute()
+    scratch.mkdir()
+    done = run_farm("submit", "--suite", suite, "--arch", "cpu", "--workers", 2, env={"TMPDIR": str(scratch)})
+    assert (done.exit_code, done.survivors()) == (2, [])
+    assert sorted(path.name for path in Path().rglob("*")) == ["s.yaml", "scratch"]
 
 
 def test_a_dry_run_needs_no_device_and_writes_nothing(write):

@@ -3,13 +3,16 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 from farm.model.case import Case
 from farm.model.fleet import DeviceRequest
 from farm.model.messages import Task
 from farm.model.settings import Settings
+from farm.pool.head_start import children_waiting, unmasked_nursery
 from farm.pool.nursery import Nursery
+from farm.pool.protocol import Run
 from farm.pool.supervisor import DeviceUnusable, Supervisor
 from farm.suite.kernels import find_kernels
 from tests.support.commands import fake_gpus
@@ -38,13 +41,27 @@ def test_a_child_killed_as_it_starts_gets_another_try(write):
     assert Path("once").exists()
 
 
+def run_of(m, **fields):
+    case = Case(m=m, n=1, k=1)
+    task_json = Task(case=case).model_dump_json()
+    return Run(slot=0, task_json=task_json, case_id=case.case_id, kernels=["k:run"], deadline_s=120, **fields)
+
+
 def test_a_kernel_that_cannot_be_imported_fails_each_case_with_the_cause(write):
     kernels = find_kernels([write("k.py", "import no_such_package\ndef run(gemm): ...") + ":run"], runs_here=True)
     with closing(Supervisor(DeviceRequest(arch="cpu"), kernels, Settings(), Nursery())) as supervisor:
         supervisor.start()
-        outcomes = [supervisor.run(Task(case=Case(m=m, n=1, k=1)), ["k:run"])[0].outcome for m in (1, 2)]
+        outcomes = [supervisor.answer(run_of(m, failures_seen=m - 1)).attempts[0].outcome for m in (1, 2)]
         write("no_such_package.py", "")
-        (retried,) = supervisor.run(Task(case=Case(m=1, n=1, k=1), in_new_process=True), ["k:run"])
+        (retried,) = supervisor.answer(run_of(1, failures_seen=2, in_new_process=True)).attempts
     assert retried.outcome.verdict == "mismatch"  # it ran, and did nothing
     assert [outcome.verdict for outcome in outcomes] == ["error", "error"]
     assert "could not be loaded: ModuleNotFoundError: No module named 'no_such_package'" in outcomes[1].reason
+
+
+@pytest.mark.parametrize(("early", "kernel", "is_used"), [("k.py:run", "k:run", True), ("torch", "tunableop", False)])
+def test_a_child_with_a_head_start_serves_only_a_kernel_that_needs_its_environment(early, kernel, is_used):
+    with children_waiting(1, early):
+        started = psutil.Process().children()
+        with closing(unmasked_nursery()) as nursery, closing(nursery.start(kernel)) as child:
+            assert (child.pid in {process.pid for process in started}) == is_used

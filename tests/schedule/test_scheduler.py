@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from farm.analysis.summary import summarise
 from farm.model.attempt import Verdict
 from farm.model.events import ArchUnavailable, CaseAbandoned, Stopped
+from farm.model.plan import ArchPlan
 from farm.schedule.decisions import ArchDone, Assign, Job
 from farm.schedule.scheduler import Scheduler
 from tests.support.records import attempted, plan_of, planned, ready
@@ -197,3 +198,12 @@ def test_a_card_that_goes_bad_does_not_work_through_its_queue():
     summary = world.run()
     assert {result.culprit for result in summary.failures} == {"a/1"}
     assert len(summary.failures) < 25
+
+
+def test_earlier_durations_outrank_sizes_and_set_the_pace_of_new_cases():
+    durations_s = {10: 5.0, 20: 1.0, 30: 2.0, 1: None, 25: None, 500: None}
+    cases = tuple(planned(m).model_copy(update={"expected_s": time_s}) for m, time_s in durations_s.items())
+    world = World(1, ["a/0"]).replan(archs=(ArchPlan(arch="gfx942", cases=cases),))
+    world.run()
+    sizes = {one.case.case_id: one.case.m for one in cases}
+    assert [sizes[one.case_id] for one in world.attempts] == [500, 10, 25, 30, 20, 1]

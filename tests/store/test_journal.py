@@ -8,6 +8,7 @@ import pytest
 from farm.analysis.summary import summarise
 from farm.model.attempt import Verdict
 from farm.model.errors import InputError
+from farm.model.events import Finished
 from farm.model.validation import ValidationReport
 from farm.store.journal import JournalWriter, read_journal
 from farm.store.runs import find_run
@@ -34,7 +35,7 @@ def test_what_is_written_is_read_back_infinity_included(tmp_path):
 
 
 def test_a_journal_cut_at_any_byte_is_never_green(tmp_path):
-    path = record(tmp_path, [ready(), *map(attempted, CASES)])
+    path = record(tmp_path, [ready(), *map(attempted, CASES), Finished()])
     whole = path.read_bytes()
     assert summarise(*read_journal(tmp_path)).exit_code == 0
     for length in range(len(whole)):

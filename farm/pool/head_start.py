@@ -1,0 +1,28 @@
+"""Children that import torch while the submitter is still reading its input. The local pool takes them over.
+
+Until it is greeted, a child touches no device and loads no kernel, so bad input leaves nothing of it behind.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from farm.pool.nursery import Nursery
+
+_waiting: list[Nursery] = []
+
+
+@contextmanager
+def children_waiting(count: int, kernel: str) -> Iterator[None]:
+    try:
+        for _ in range(count):
+            _waiting.append(Nursery())
+            _waiting[-1].start_early(kernel)
+        yield
+    finally:
+        while _waiting:
+            _waiting.pop().close()
+
+
+def unmasked_nursery() -> Nursery:
+    """With a child that has a head start, if there is one."""
+    return _waiting.pop(0) if _waiting else Nursery()
