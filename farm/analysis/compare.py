@@ -28,7 +28,7 @@ def compare(base: Readings, new: Readings, threshold_percent: float, *, new_is_p
         results += (_change(one, None, Change.MISSING, "the new run did not plan it") for one in gone)
 
     counts = Counter(result.change for result in results)
-    unrun = sum(result.change == Change.MISSING and result.new_verdict == Verdict.NOT_RUN for result in results)
+    unrun = sum(one.verdict == Verdict.NOT_RUN for one in new.results)
     compared = [
         result
         for result in results
@@ -197,7 +197,7 @@ def _notices(
     elif simulated:
         yield "both runs were simulated, so their times say nothing about GPUs"
     if unrun:
-        yield f"the new run is incomplete: it did not get to {count_of(unrun, 'case')} that ran before"
+        yield f"the new run is incomplete: it did not get to {count_of(unrun, 'case')}"
     if failing := sum(
         one.change == Change.SAME and bool(one.new_verdict and one.new_verdict.is_failure) for one in results
     ):

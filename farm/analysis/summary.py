@@ -100,6 +100,8 @@ class _Replay:
             for arch in plan.archs
             if (gap := self._gap(arch.arch, by_arch[arch.arch]) or self._unqualified(arch, qualified))
         }
+        if not gaps and not self._has_finished:  # every case has a result, but a replay may have been due
+            gaps = {arch: f"it has no end on record: {self._why_unrun(arch)}" for arch in by_arch}
         comparison = self._comparison()
         return Summary(
             run_id=plan.run_id,
@@ -136,7 +138,8 @@ class _Replay:
 
     def _result(self, planned: PlannedCase, arch: str, kernel: str, simulated: bool) -> Result:
         case = planned.case
-        unrun = Result(
+        why_unrun = self._abandoned.get((arch, case.case_id), self._why_unrun(arch))
+        return Result(
             case_id=case.case_id,
             name=planned.name,
             label=case.label,
@@ -147,10 +150,8 @@ class _Replay:
             kernel=kernel,
             simulated=simulated,
             calls=planned.hints.calls,
-            verdict=Verdict.UNSUPPORTED if kernel in planned.unsupported else Verdict.NOT_RUN,
-            reason=planned.unsupported.get(kernel) or self._abandoned.get((arch, case.case_id), self._why_unrun(arch)),
+            **judged(arch, planned, kernel, self._ledger, why_unrun),
         )
-        return judged(unrun, planned, self._ledger)
 
     def _why_unrun(self, arch: str) -> str:
         ending = (

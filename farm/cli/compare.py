@@ -47,12 +47,13 @@ def compare(
     from farm.store.journal import read_journal
 
     base_folder, new_folder = (local_run(run, runs_dir, address) for run in (base, new))
-    plan, events = read_journal(new_folder)
+    plan, replay = read_journal(new_folder)
+    events = list(replay) if html else replay
     before, after = replay_readings(*read_journal(base_folder)), replay_readings(plan, events)
     comparison = analysis.compare(before, after, threshold, new_is_partial=plan.request.is_partial)
     if html:
         try:
-            html.write_bytes(render_comparison(comparison, summarise(*read_journal(new_folder))).encode())
+            html.write_bytes(render_comparison(comparison, summarise(plan, events)).encode())
         except OSError as error:
             raise InputError(f"cannot write {html}: {error.strerror}") from error
     if as_json:

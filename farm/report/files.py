@@ -1,5 +1,6 @@
 """Writes every report, and the digest for `farm history`, into the run folder."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -36,7 +37,8 @@ def write_reports(summary: Summary, folder: Path) -> list[str]:
     problems = []
     for name, parts in _contents(summary, folder):
         path = folder / name
-        partial = path.with_name(f".{path.name}.partial")  # whoever watches the folder never sees half a file
+        # Whoever watches the folder never sees half a file, even if two followers of one run write it at once.
+        partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:

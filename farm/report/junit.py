@@ -41,7 +41,7 @@ def render_junit(summary: Summary) -> str:
             suite.timestamp = summary.started_at.isoformat(timespec="seconds")
             suite.add_property("run_id", summary.run_id)
             suite.add_property("simulated", str(summary.simulated).lower())
-            suite.add_testcases(cases)
+            suite.extend(cases)  # without counting them, which the document does
             document.add_testsuite(suite)
     if summary.comparison and summary.comparison.exit_code == ExitCode.INCOMPLETE and not summary.gaps:
         case = TestCase("something was compared", "baseline", 0)

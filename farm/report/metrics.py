@@ -64,9 +64,10 @@ def _gauges(summary: Summary, group: Group) -> Iterator[Gauge]:
 
 
 def _is_red_beyond_its_cases(summary: Summary, arch: str) -> bool:
-    if summary.qualification is not None and (
-        arch in summary.gaps or any(one.is_bad and one.arch == arch for one in summary.qualification)
-    ):
+    if any(one.is_bad and one.arch == arch for one in summary.qualification or ()):
+        return True
+    # Cases left unrun count against their own suite and kernel, and any other gap against the whole arch.
+    if arch in summary.gaps and (summary.qualification is not None or not summary.counts[Verdict.NOT_RUN]):
         return True
     # Incomplete with no arch to charge it to: nothing was comparable, or the results were not kept.
     return summary.exit_code == ExitCode.INTERRUPTED or (summary.exit_code == ExitCode.INCOMPLETE and not summary.gaps)

@@ -78,7 +78,7 @@ class _ArchProgress:
 class Progress:
     def __init__(self, plan: Plan, console: Console, history: Sequence[Event] = ()) -> None:
         self._console = console
-        self._ledger = Ledger(plan)
+        self._ledger = Ledger(plan)  # of the devices alone, to tell which failures are known bugs
         self._archs = {
             arch.arch: _ArchProgress(
                 name=arch.arch + " (simulated)" * plan.simulated,
@@ -89,7 +89,6 @@ class Progress:
             for arch in plan.archs
         }
         for event in history:
-            self._ledger.take(event)
             if isinstance(event, CasesLeftOut):
                 self._archs[event.arch].leave_out(event.case_ids)
             elif isinstance(event, Attempted):
@@ -104,9 +103,9 @@ class Progress:
             self._live.start()
 
     def take(self, event: Event) -> None:
-        self._ledger.take(event)
         match event:
             case DeviceReady():
+                self._ledger.take(event)
                 arch = self._archs[event.device.arch]
                 arch.slots.add(event.slot)
                 arch.started_at = arch.started_at or time.monotonic()

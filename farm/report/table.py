@@ -3,7 +3,7 @@
 import csv
 import io
 from functools import lru_cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from farm.model.case import OWN_FIELDS
 from farm.model.summary import Summary
@@ -12,9 +12,10 @@ from farm.model.text import printable
 _LEADING = ("case_id", "name", "arch", "kernel", "verdict", "time_s", "tflops")
 _TRAILING = ("composed", "simulated", "device", "blame", "culprit", "intermittent", "reason", "source")
 _WORDS = (str, bool)
-_own_fields = itemgetter(*OWN_FIELDS)
 _SPEED = ("gbps", "roofline_share", "calls")
 _TIMING = ("spread", "stopped_by", "host_s", "launch_bound", "graph_s")
+_own_fields = itemgetter(*OWN_FIELDS)
+_leading, _trailing, _speed, _timing = (attrgetter(*names) for names in (_LEADING, _TRAILING, _SPEED, _TIMING))
 
 
 def render_csv(summary: Summary) -> str:
@@ -25,15 +26,15 @@ def render_csv(summary: Summary) -> str:
     )
     for result in summary.results:
         row = [
-            *(getattr(result, name) for name in _LEADING),
+            *_leading(result),
             *_own_fields(result.case),
             result.validation.error_over_bound if result.validation is not None else None,
             " ".join(result.validation.checks) if result.validation is not None else None,
             result.trace and result.trace.fell_back,
-            *(getattr(result, name) for name in _TRAILING),
+            *_trailing(result),
             " ".join(result.suites),
-            *(getattr(result, name) for name in _SPEED),
-            *(result.timing and getattr(result.timing, name) for name in _TIMING),
+            *_speed(result),
+            *(_timing(result.timing) if result.timing else [None] * len(_TIMING)),
         ]
         writer.writerow([_cell(value) if isinstance(value, _WORDS) else value for value in row])
     return output.getvalue()

@@ -13,6 +13,8 @@ from farm.model.base import Frozen
 from farm.store.journal import JOURNAL
 from farm.store.runs import RUNNING, StoredRun, list_runs, strangers_in
 
+_WHOLE = ("passed", "failed")
+
 
 class Retention(Frozen):
     """A run goes only if every one of these lets it."""
@@ -31,11 +33,11 @@ class Pruned(Frozen):
 
 
 def past_retention(runs: Sequence[StoredRun], retention: Retention, now: datetime) -> list[StoredRun]:
-    """`runs` and the result are oldest first. A run that is still going takes no finished one's place."""
+    """`runs` and the result are oldest first. A run takes the place only of one that it can stand for."""
     newer: Counter[object] = Counter()
     due = []
     for run in reversed(runs):
-        series = (run.simulated, run.series)
+        series = (run.simulated, run.series, frozenset(run.archs), run.is_filtered, run.state in _WHOLE)
         is_old = not retention.older_than_s or (now - run.started_at).total_seconds() > retention.older_than_s
         if is_old and newer[series] >= retention.keep:
             due.append(run)

@@ -73,6 +73,8 @@ def test_a_busy_cpu_is_told_from_a_slow_kernel(follows, numpy):
         (None, "error", "broken", 1),
         ("passed", "unsupported", "missing", 1),
         ("passed", "not_run", "missing", 3),
+        ("not_run", "not_run", "same", 3),
+        (None, "not_run", "new", 3),
         ("passed", None, "missing", 0),
         ("passed", "known", "broken", 0),
         ("timeout", "passed", "fixed", 0),

@@ -4,6 +4,7 @@ from farm.analysis.summary import summarise
 from farm.model.attempt import Verdict as V
 from farm.model.case import Case
 from farm.model.errors import InputError
+from farm.model.events import Finished
 from farm.model.validation import ValidationReport
 from farm.schedule.scheduler import Scheduler
 from farm.suite.known_bugs import load_known_bugs
@@ -19,7 +20,7 @@ def bugs_in(write, fields):
 
 def summary_with(bugs, verdict=V.MISMATCH):
     events = [ready(versions={"torch": "2.13.0+rocm7"}), attempted(CASE, verdict, reason="last row never written")]
-    return summarise(plan_of(known_bugs=bugs, gfx942=[CASE]), events)
+    return summarise(plan_of(known_bugs=bugs, gfx942=[CASE]), [*events, Finished()])
 
 
 @pytest.mark.parametrize(
@@ -56,7 +57,8 @@ def test_a_second_cause_beside_the_known_one_is_red(write):
     bugs, stray = bugs_in(write, "symptom: mismatch, says: past the output"), "wrote 8 bytes past the output"
     report = ValidationReport(passed=False, guard_violations=[stray])
     attempts = [attempted(CASE, V.MISMATCH, reason=why, validation=report) for why in (stray, f"{stray}; all zero")]
-    assert [summarise(plan_of(known_bugs=bugs, gfx942=[CASE]), [ready(), one]).exit_code for one in attempts] == [0, 1]
+    plan = plan_of(known_bugs=bugs, gfx942=[CASE])
+    assert [summarise(plan, [ready(), one, Finished()]).exit_code for one in attempts] == [0, 1]
 
 
 def test_a_known_failure_is_neither_replayed_nor_counted_against_max_failures(write):

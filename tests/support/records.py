@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from farm.analysis.summary import summarise
 from farm.model.attempt import Attempt, Outcome, Timing, Verdict
 from farm.model.case import Case
-from farm.model.events import Attempted, DeviceReady
+from farm.model.events import Attempted, DeviceReady, Finished
 from farm.model.fleet import Device
 from farm.model.plan import ArchPlan, Plan, PlannedCase
 from farm.model.request import Request
@@ -72,4 +72,4 @@ def summary_of(*verdicts, name=None, reason="it broke", simulated=False):
         for case, verdict in zip(cases, verdicts, strict=True)
         if verdict != Verdict.NOT_RUN
     ]
-    return summarise(plan_of(simulated, gfx942=cases), [ready(versions={"torch": "2.13.0"}), *events])
+    return summarise(plan_of(simulated, gfx942=cases), [ready(versions={"torch": "2.13.0"}), *events, Finished()])

@@ -1,7 +1,7 @@
 """The data behind the case table. The page holds it as JSON, and cases.js draws one screenful of it at a time."""
 
 from collections.abc import Sequence
-from functools import cache
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -32,7 +32,9 @@ def table_json(summary: Summary, comparison: Comparison | None) -> str:
     cases = [result or change for result, change in pairs]
     results = [result for result, _ in pairs]
     changes = [change for _, change in pairs]
-    line = cache(lambda text: text and one_line(text, _MAX_TEXT))
+
+    def line(text: Any) -> Any:
+        return text and one_line(text, _MAX_TEXT)
 
     def words(values: Sequence[object]) -> dict[str, object]:
         places: dict[object, int] = {}
