@@ -37,6 +37,16 @@ class Percent(click.ParamType):  # type: ignore[type-arg]
         return float(match[1])
 
 
+def _url_or_local(context: click.Context, option: click.Parameter, address: str | None) -> str | None:
+    from farm.pool.jobs_address import is_url
+
+    if address is None or address == "local":
+        return None
+    if not is_url(address):
+        raise click.BadParameter("it must be a URL such as http://head:8265")
+    return address
+
+
 address_option = click.option(
     "--address",
     metavar="ADDRESS",
@@ -79,6 +89,13 @@ head_option = click.option(
     metavar="URL",
     help="With http://HEAD:8265, the runs folder is that head's; with 'local', this machine's. "
     "[default: FARM_ADDRESS, then RAY_ADDRESS, then local]",
+)
+named_head_option = click.option(
+    "--address",
+    "head_url",
+    metavar="URL",
+    callback=_url_or_local,
+    help="Use the runs folder of the head at http://HEAD:8265. FARM_ADDRESS does not count here.",
 )
 upload_option = click.option(
     "--upload",

@@ -5,24 +5,25 @@ from pathlib import Path
 
 import click
 
-from farm.cli.options import Duration, runs_dir_option
+from farm.cli.options import Duration, named_head_option, runs_dir_option
 from farm.model.errors import ExitCode
 from farm.model.text import count_of, printable
 
 
 @click.command()
 @click.option("--older-than", type=Duration(), help="Remove only runs that began longer ago than this, such as 90d.")
-@click.option("--keep", type=click.IntRange(min=1), metavar="N", help="Keep the newest N runs of each set of suites.")
+@click.option("--keep", type=click.IntRange(min=1), metavar="N", help="Keep the newest N runs of each suite and arch.")
 @click.option("--include-tagged", is_flag=True, help="Remove tagged runs too.")
 @click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
-@click.option(
-    "--address",
-    metavar="URL",
-    help="Prune the runs folder of the head at http://HEAD:8265. FARM_ADDRESS does not count here.",
-)
+@named_head_option
 @runs_dir_option
 def prune(
-    older_than: float | None, keep: int | None, include_tagged: bool, dry_run: bool, address: str | None, runs_dir: Path
+    older_than: float | None,
+    keep: int | None,
+    include_tagged: bool,
+    dry_run: bool,
+    head_url: str | None,
+    runs_dir: Path,
 ) -> None:
     """Remove the runs that are past a retention. With both --older-than and --keep, a run goes only if both allow.
 
@@ -31,20 +32,17 @@ def prune(
     if older_than is None and keep is None:
         raise click.UsageError("give a retention: --older-than, --keep or both")
 
-    from farm.pool.jobs_address import is_url
     from farm.store import retention
 
     wanted = retention.Retention(older_than_s=older_than or 0, keep=keep or 0, include_tagged=include_tagged)
-    if address in (None, "local"):
+    if head_url is None:
         pruned, place = retention.prune(runs_dir, wanted, dry_run=dry_run), ""
-    elif address and is_url(address):
+    else:
         from farm.remote.head import connect
         from farm.remote.orders import Prune
 
-        with connect(address) as head:
+        with connect(head_url) as head:
             pruned, place = head.ask(Prune(retention=wanted, dry_run=dry_run), retention.Pruned), f" on {head.url}"
-    else:
-        raise click.UsageError("--address must be a URL such as http://head:8265")
     verb = "Would remove" if dry_run else "Removed"
     lines = [*(f"{verb} {run.folder}" for run in pruned.removed), *(f"Spared {reason}" for reason in pruned.spared)]
     count = count_of(len(pruned.removed), "run")

@@ -39,6 +39,11 @@ class Delivery(Frozen):
                 raise InputError(f"--upload: {_without_secrets(str(error), self.upload)}") from None
 
     @property
+    def uploads_to_a_relative_path(self) -> bool:
+        path = (self.upload or "/").removeprefix("file://")
+        return "://" not in path and not path.startswith(("/", "~"))
+
+    @property
     def watch(self) -> list[Watch]:
         return [Pushgateway(self.pushgateway).watch] if self.pushgateway else []
 

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from rich.console import Console
 
+from farm.analysis.summary import summarise
 from farm.model.errors import ExitCode, FarmError
-from farm.model.events import DeviceReady, Finished, Stopped
+from farm.model.events import Stopped
 from farm.model.summary import Summary
 from farm.model.text import printable
 from farm.pool.jobs import Unreachable
@@ -73,7 +74,9 @@ class Follower:
             left = (Interrupted if self._signals else FarmError)(f"{error}; {advice}")
             return Followed(self._cut_short(folder, left), is_over=False)
         self._head.raise_if_refused(ended)
-        summary = report(read_journal(folder)[0], folder)
+        plan, events = read_journal(folder)
+        # Whoever wrote the journal writes the reports too, perhaps at this moment.
+        summary = summarise(plan, events) if self._mirror and self._mirror.is_kept_by_another else report(plan, folder)
         if ended.exit_code and ended.exit_code != summary.exit_code:  # as when the head could not keep its reports
             notices = tuple(dict.fromkeys((*ended.notices, *summary.notices)))
             summary = summary.model_copy(update={"exit_code": ended.exit_code, "notices": notices})
@@ -121,15 +124,6 @@ class Follower:
         is_late = not self._was_told and time.monotonic() - self._signalled_at > _STOP_PATIENCE_S
         if is_late or len(self._signals) > 1:
             raise Interrupted(f"left on {self._signals[-1]}, before the job had stopped")
-
-
-def as_it_was_left(folder: Path) -> Summary:
-    """Of a run that no job is writing. Even with every case passed, one without an end has died."""
-    plan, events = read_journal(folder)
-    is_open = True
-    for event in events:
-        is_open = isinstance(event, DeviceReady) or (is_open and not isinstance(event, Finished | Stopped))
-    return report(plan, folder, [Stopped(reason="the run has no end on record, and no job")] * is_open)
 
 
 @contextmanager

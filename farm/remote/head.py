@@ -17,6 +17,7 @@ from farm.model.errors import ExitCode, FarmError, InputError
 from farm.model.version import VERSION
 from farm.pool.jobs import TICK_S, JobsClient
 from farm.pool.jobs_address import parse_url
+from farm.remote.accepted import NOT_BEGUN
 from farm.remote.orders import ORDER_FILE, Fetch, ListRuns, Order, Question
 from farm.remote.stream import Items, JobStream
 from farm.remote.wire import Ended
@@ -84,7 +85,9 @@ class Head:
         """Oldest first, with those that have no journal yet."""
         going = self.jobs_going().values()
         runs = {run.run_id: run.model_copy(update={"state": STARTING}) for run in going}
-        runs |= {run.run_id: run for run in self.ask(ListRuns(), list[StoredRun])}
+        for run in self.ask(ListRuns(), list[StoredRun]):
+            if run.state != NOT_BEGUN or run.run_id not in runs:
+                runs[run.run_id] = run
         return sorted(runs.values(), key=lambda run: (run.started_at, run.run_id))
 
     def job_of(self, reference: str) -> tuple[str, StoredRun] | None:

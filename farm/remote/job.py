@@ -19,8 +19,10 @@ from farm.model.summary import Summary
 from farm.model.text import one_line
 from farm.model.version import VERSION
 from farm.pool.choose import OWN_CLUSTER, Where
+from farm.remote.accepted import accepted_runs, accepting, begun_run
 from farm.remote.copy import JournalCopy
 from farm.remote.delivery import Delivery
+from farm.remote.history import AskHistory
 from farm.remote.orders import (
     ORDER,
     ORDER_FILE,
@@ -40,7 +42,7 @@ from farm.remote.wire import Ended
 from farm.run import Interrupted, survey_fleet
 from farm.store.journal import JOURNAL
 from farm.store.retention import prune
-from farm.store.runs import claim_series, list_runs, pick_run, read_run
+from farm.store.runs import claim_series, is_being_written, list_runs, read_run
 
 _MAX_NOTICES = 20
 
@@ -86,7 +88,7 @@ class _Job:
         if isinstance(order, Resume):
             return self._resume(order)
         if isinstance(order, Fetch):
-            run = pick_run(order.reference, list_runs(self._runs_dir), str(self._runs_dir))
+            run = begun_run(order.reference, self._runs_dir)
             self._relay.begin(run.run_id, Path(run.folder or ""))
         else:
             self._relay.send(to_json(self._answer(order)))
@@ -95,11 +97,13 @@ class _Job:
     def _answer(self, question: Question) -> Any:
         match question:
             case ListRuns():
-                return list_runs(self._runs_dir)
+                return accepted_runs(self._runs_dir)
             case ListNodes():
                 return survey_fleet(Where(question.url))
             case Prune():
                 return prune(self._runs_dir, question.retention, dry_run=question.dry_run)
+            case AskHistory():
+                return question.answer(self._runs_dir)
             case Preview():
                 previewed = self._submission(question)
                 return Previewed(plan=previewed.preview(), notices=tuple(previewed.notices))
@@ -109,13 +113,19 @@ class _Job:
         return submission.Submission(request, self._console, order.inputs.unpacked(), run_id)
 
     def _start(self, order: Start) -> Ended:
-        with claim_series(order.run, self._runs_dir, alone=order.no_overlap):
-            new = self._submission(order, order.run.run_id)
-            return self._sit(order.run.run_id, new.folder, order.delivery, lambda: new.run(watch=order.delivery.watch))
+        run, delivery = order.run, order.delivery
+        delivery.check()
+        with claim_series(run, self._runs_dir, alone=order.no_overlap):
+            new = self._submission(order, run.run_id)
+            with accepting(run, self._runs_dir):
+                return self._sit(run.run_id, new.folder, delivery, lambda: new.run(watch=delivery.watch))
 
     def _resume(self, order: Resume) -> Ended:
+        order.delivery.check()
         own = (Path(run.folder or "") for run in list_runs(self._runs_dir) if run.run_id == order.run_id)
         folder = next(own, self._runs_dir / order.run_id)
+        if is_being_written(folder):
+            raise InputError(f"run {order.run_id} is still going; follow it with `farm attach`")
         with closing(JournalCopy(folder)) as copy, Path(JOURNAL).open("rb") as submitters:
             for line in submitters:
                 if line.endswith(b"\n"):
@@ -132,7 +142,6 @@ class _Job:
             )
 
     def _sit(self, run_id: str, folder: Path, delivery: Delivery, run: Callable[[], Summary]) -> Ended:
-        delivery.check()
         journal = folder / JOURNAL
         earlier_bytes = journal.stat().st_size if journal.exists() else 0
 

@@ -22,6 +22,7 @@ from farm.pool.jobs_address import parse_url
 from farm.remote.delivery import Delivery
 from farm.remote.lookup import fetch, head_address, way_back
 from farm.remote.orders import Order, PackedInputs, Preview, Previewed, Resume, Start
+from farm.run import report
 from farm.store.journal import JOURNAL, read_journal
 from farm.store.runs import StoredRun, claim_series, new_run_id, read_run, require_unused, run_at
 from farm.submission import Inputs, Submission, read_inputs
@@ -95,7 +96,7 @@ class Launcher:
         return self._give(url, order, run, folder, journal=folder / JOURNAL)
 
     def attach(self, reference: str, address: str | None, runs_dir: Path, out: Path | None) -> Outcome:
-        from farm.remote.follow import Follower, as_it_was_left, noting_signals
+        from farm.remote.follow import Follower, noting_signals
         from farm.remote.head import connect
 
         self.delivery.check()
@@ -109,12 +110,14 @@ class Launcher:
                     follower = Follower(head, job_id, run.run_id, self.console, signals, ours=False)
                     return self._end(follower.until_ended(folder, self.reconnect_s), folder)
             folder = fetch(head, name, runs_dir, out)
-        self.on_summary(summary := as_it_was_left(folder), folder)
+        self.on_summary(summary := report(read_journal(folder)[0], folder), folder)
         return Outcome(summary.run_id, summary, self.delivery.deliver(summary, folder))
 
     def _check(self, url: str | None) -> None:
         if self.detach and url is None:
             raise InputError("--detach needs a head to leave the run with: --address http://HEAD:8265")
+        if self.detach and self.delivery.uploads_to_a_relative_path:  # which would be in the job's working folder
+            raise InputError("with --detach the head uploads, so --upload needs a URL or an absolute path")
         (Delivery(pushgateway=self.delivery.pushgateway) if self.detach else self.delivery).check()
 
     @property

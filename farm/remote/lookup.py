@@ -4,9 +4,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from farm.model.errors import InputError
 from farm.model.fleet import Fleet
 from farm.pool.choose import Where, address_in_force
 from farm.pool.jobs_address import is_url
+from farm.remote.copy import Diverged
 from farm.run import report, survey_fleet
 from farm.store.journal import read_journal
 from farm.store.runs import StoredRun, find_run, is_being_written, list_runs, run_at
@@ -18,7 +20,11 @@ if TYPE_CHECKING:
 def head_address(address: str | None) -> str | None:
     """The address in force, password and all, if it is a URL."""
     address = address_in_force(address)
-    return address if is_url(address) else None
+    if is_url(address):
+        return address
+    if address.rstrip("/").endswith(":8265"):  # as HOST:PORT, it would mean this machine's runs
+        raise InputError("8265 is the port of Ray's dashboard, so write its address as a URL: http://HEAD:8265")
+    return None
 
 
 def way_back(recorded: str | None) -> str | None:
@@ -39,7 +45,12 @@ def local_run(reference: str, runs_dir: Path, address: str | None) -> Path:
     from farm.remote.head import connect  # late: most lookups are local
 
     with connect(url) as head:
-        return fetch(head, reference, runs_dir)
+        try:
+            return fetch(head, reference, runs_dir)
+        except InputError as error:
+            if isinstance(error, Diverged) or not (own := run_at(runs_dir / reference)):
+                raise
+            raise InputError(f"{error}; for this machine's copy, give its folder, {own}") from None
 
 
 def runs_at(address: str | None, runs_dir: Path) -> list[StoredRun]:

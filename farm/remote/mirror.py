@@ -35,6 +35,10 @@ class Mirror:
         return bool(self._copy and self._copy.has_grown)
 
     @property
+    def is_kept_by_another(self) -> bool:
+        return bool(self._copy and self._copy.had_a_writer and not self._copy.has_grown)
+
+    @property
     def is_showing(self) -> bool:
         return self._progress is not None
 

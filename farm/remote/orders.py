@@ -12,6 +12,7 @@ from farm.model.base import Frozen
 from farm.model.plan import Plan
 from farm.model.request import Request
 from farm.remote.delivery import Delivery
+from farm.remote.history import AskHistory
 from farm.remote.wire import RunId
 from farm.store.retention import Retention
 from farm.store.runs import StoredRun
@@ -100,6 +101,6 @@ class Prune(Frozen):
     dry_run: bool
 
 
-Question = Preview | ListRuns | ListNodes | Prune
+Question = Preview | ListRuns | ListNodes | Prune | AskHistory
 Order = Start | Resume | Fetch | Question
 ORDER: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="order")])

@@ -4,25 +4,30 @@ import io
 import json
 import random
 import shutil
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from rich.console import Console
 
 from farm.model.errors import ExitCode, FarmError, InputError
-from farm.model.events import Notice
+from farm.model.events import Finished, Notice
 from farm.model.request import Request
 from farm.remote.follow import Follower
 from farm.remote.head import Head
 from farm.remote.job import serve
 from farm.remote.orders import PackedInputs
 from farm.remote.wire import Ended
+from farm.store.journal import JournalWriter
 from farm.store.runs import StoredRun
 from farm.submission import read_inputs
 from farm.suite.plan import plan_arch
 from tests.remote.fake_head import log_of, write_run
 from tests.support.commands import KERNELS, invoke, read_summary
+from tests.support.nights import digests_of, write_folders
 
 RUN = "20260102-030405-abcd"
 COPY = Path("farm-runs", RUN)
@@ -188,6 +193,14 @@ def test_ids_tags_and_latest_are_the_heads_and_a_folder_is_local(head):
     assert invoke("show", "farm-runs/mine").exit_code == invoke("show", "mine", "--address", "local").exit_code == 0
     missing = invoke("show", "mine")
     assert (missing.exit_code, "on the head at" in missing.output) == (2, True)
+    assert missing.output.endswith("give its folder, farm-runs/mine\n")
+
+
+@pytest.mark.parametrize("command", ["show", "runs", "nodes", "resume", "submit --suite smoke"])
+def test_a_dashboards_address_without_its_scheme_is_not_taken_for_this_machine(head, command):
+    write_run(COPY)
+    done = invoke(*command.split(), "--address", "127.0.0.1:8265")
+    assert (done.exit_code, "as a URL" in done.output) == (2, True)
 
 
 def test_a_copy_that_went_its_own_way_is_left_alone(head):
@@ -199,6 +212,36 @@ def test_a_copy_that_went_its_own_way_is_left_alone(head):
         done = invoke("attach", RUN, "--out", folder)
         assert (done.exit_code, journal(folder)) == (2, before)
         assert message in done.output
+
+
+def test_a_folder_that_the_head_itself_writes_is_followed_and_left_to_it(head):
+    write_run(COPY)
+    head.play("job", log_of(COPY, RUN, Ended()))
+    with closing(JournalWriter.reopen(COPY)):
+        summary = follow(head)[0].summary
+    assert (summary.exit_code, summary.counts["passed"]) == (0, 3)
+    assert [path.name for path in COPY.iterdir()] == ["journal.jsonl"]
+
+
+@pytest.mark.parametrize("other", ["catches up", "leaves"])
+def test_a_second_follower_waits_for_the_first_or_takes_over(head, monkeypatch, other):
+    write_run(COPY, end=False)
+    shutil.copytree(COPY, head.runs_dir / RUN)
+    end, first = Finished(), JournalWriter.reopen(COPY)
+    with closing(JournalWriter.reopen(head.runs_dir / RUN)) as record:
+        record.append(end)
+    head.play("job", log_of(head.runs_dir / RUN, RUN, Ended()))
+    monkeypatch.setattr("time.sleep", lambda _: (first.append(*[end] * (other == "catches up")), first.close()))
+    assert (follow(head)[0].summary.exit_code, journal(COPY)) == (0, journal(head.runs_dir / RUN))
+    assert (COPY / "summary.json").exists() == (other == "leaves")
+
+
+def test_a_run_that_is_going_is_not_resumed(head):
+    write_run(COPY, done=1, end=False)
+    shutil.copytree(COPY, head.runs_dir / RUN)
+    with closing(JournalWriter.reopen(head.runs_dir / RUN)):
+        done = invoke("resume", COPY, "--detach")
+    assert (done.exit_code, "is still going; follow it" in done.output) == (2, True)
 
 
 def test_a_head_that_never_had_a_run_takes_it_from_the_resume(head):
@@ -215,6 +258,33 @@ def test_runs_lists_a_job_that_has_no_journal_yet_and_cancel_spares_other_runs(h
     listed = [json.loads(line) for line in invoke("runs", "--json").stdout.splitlines()]
     assert [(run["run_id"], run["state"]) for run in listed] == [("waiting", "starting"), (RUN, "cut short")]
     assert (invoke("cancel", "latest").exit_code, head.stopped) == (2, [])
+
+
+def test_a_run_that_was_accepted_and_never_began_is_not_hidden_by_the_green_one_before(head, monkeypatch):
+    write_run(head.runs_dir / RUN)
+    monkeypatch.setattr("farm.submission.open_pool", Mock(side_effect=FarmError("the cluster is gone")))
+    assert invoke("submit", "--suite", "smoke", "--arch", "nosuch", "--detach").exit_code == 2
+    assert invoke("show", "latest").exit_code == 0  # a refused one is no run
+    run_id = invoke("submit", "--suite", "smoke", "--tag", "v2", "--detach").stdout.strip()
+    for command in (["attach", run_id], ["attach"], ["show", "v2"], ["compare", RUN, "latest"]):
+        done = invoke(*command)
+        assert (done.exit_code, f"run {run_id} has no results: the cluster is gone" in done.output) == (3, True)
+    assert json.loads(invoke("runs", "--last", 1, "--json").stdout)["state"] == "not begun"
+
+
+def test_a_detached_run_uploads_to_no_relative_folder(head):
+    done = invoke("submit", "--suite", "smoke", "--detach", "--upload", "store")
+    assert (done.exit_code, "an absolute path" in done.output, head.states) == (2, True, {})
+
+
+def test_history_reaches_a_head_only_by_its_flag_and_says_the_same_there(head):
+    times_s = np.full((20, 10), 2e-3)
+    times_s[12:, 0] *= 1.5
+    write_folders(digests_of(times_s, verdicts={(19, 1): b"m"}), head.runs_dir)
+    assert "for the head's runs, give --address" in invoke("history").output
+    for flags in (["--json"], ["--case", "case-0", "--baseline", "night-0"]):
+        there, here = invoke("history", "--address", head.url, *flags), invoke("history", head.runs_dir, *flags)
+        assert (there.exit_code, there.output, "night-12" in there.output) == (0, here.output, True)
 
 
 def test_prune_reaches_a_head_only_by_its_flag(head):

@@ -14,7 +14,7 @@ from farm.run import report
 from farm.store.journal import JournalWriter
 from farm.store.runs import claim_series, find_run, read_run, strangers_in
 from tests.remote.fake_head import write_run
-from tests.support.commands import FIXTURES, invoke
+from tests.support.commands import FIXTURES, invoke, read_summary
 
 RUNS = Path("farm-runs")
 
@@ -115,3 +115,20 @@ def test_a_run_that_is_going_takes_no_finished_ones_place():
     add_run("last-night", 1)
     with closing(JournalWriter.reopen(add_run("tonight", 0))):
         assert left_after("--keep", 1) == {"last-night", "tonight"}
+
+
+def test_a_lesser_run_never_pushes_the_last_whole_one_out():
+    add_run("whole", 9)
+    add_run("gate", 3, flags={"filter": ["dtype=f32"]})
+    add_run("other-arch", 2, flags={"archs": ["navi4"]})
+    add_run("cut-before", 1.5, done=1)
+    add_run("cut", 1, done=1)
+    assert left_after("--keep", 1) == {"whole", "gate", "other-arch", "cut"}
+
+
+def test_a_run_without_an_end_is_incomplete_wherever_one_looks():
+    folder = add_run("killed", 1, end=False)
+    summary = read_summary(folder)
+    assert (summary["counts"]["not_run"], summary["exit_code"], invoke("show", folder).exit_code) == (0, 3, 3)
+    (success,) = (line for line in (folder / "metrics.prom").read_text().splitlines() if "farm_run_success{" in line)
+    assert success.endswith(" 0.0")

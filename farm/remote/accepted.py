@@ -1,0 +1,68 @@
+"""The runs that a head has accepted, and that have no journal.
+
+Their submitters may have left. Without a note of them, `latest` would be an earlier run, and perhaps a green one.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from farm.model.base import Frozen
+from farm.model.errors import FarmError, InputError
+from farm.store.runs import StoredRun, list_runs, pick_run, read_run
+
+NOT_BEGUN = "not begun"
+_FOLDER = ".accepted"
+_KEPT_FOR = timedelta(days=30)
+
+
+class _Note(Frozen):
+    run: StoredRun
+    why: str = "it is waiting for its nodes, or its job was killed; see `farm runs`"
+
+
+@contextmanager
+def accepting(run: StoredRun, runs_dir: Path) -> Iterator[None]:
+    now = datetime.now(UTC)  # as in a plan, by the head's clock
+    note = _Note(run=run.model_copy(update={"started_at": now, "state": NOT_BEGUN}))
+    path = runs_dir / _FOLDER / run.run_id
+    try:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(note.model_dump_json(), "utf-8")
+        for old_path, old in _notes(runs_dir):
+            if now - old.run.started_at > _KEPT_FOR:
+                old_path.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write in {runs_dir}: {error.strerror}") from error
+    try:
+        yield
+    except Exception as error:
+        with suppress(OSError):  # beside it first, so that a full disk leaves the note as it was
+            partial = path.with_name(f".{path.name}")
+            partial.write_text(note.model_copy(update={"why": str(error)}).model_dump_json(), "utf-8")
+            partial.replace(path)
+        raise
+    finally:
+        if read_run(runs_dir / run.run_id):
+            path.unlink(missing_ok=True)
+
+
+def accepted_runs(runs_dir: Path) -> list[StoredRun]:
+    """With a journal or without."""
+    without = [note.run for _, note in _notes(runs_dir)]
+    return list({run.run_id: run for run in (*without, *list_runs(runs_dir))}.values())
+
+
+def begun_run(reference: str, runs_dir: Path) -> StoredRun:
+    run = pick_run(reference, accepted_runs(runs_dir), str(runs_dir))
+    if run.state == NOT_BEGUN:
+        why = next((note.why for _, note in _notes(runs_dir) if note.run == run), "ask again")
+        raise FarmError(f"run {run.run_id} has no results: {why}")
+    return run
+
+
+def _notes(runs_dir: Path) -> Iterator[tuple[Path, _Note]]:
+    for path in (runs_dir / _FOLDER).glob("[!.]*"):
+        with suppress(OSError, ValueError):
+            yield path, _Note.model_validate_json(path.read_bytes())
