@@ -76,7 +76,11 @@ def test_the_baseline_is_an_id_a_tag_or_a_folder(runs):
         assert answer(runs, "--baseline", reference, "--last", 1)["baseline"]["run_id"] == "run-0"
 
 
-@pytest.mark.parametrize("content", [None, b"", b"junk", gzip.compress(b'{"format":2}\n[]\n{}\n'), "cut", "another"])
+# Without a time in it, or test workers that start in different seconds would disagree on the test's name.
+NEWER_DIGEST = gzip.compress(b'{"format":2}\n[]\n{}\n', mtime=0)
+
+
+@pytest.mark.parametrize("content", [None, b"", b"junk", NEWER_DIGEST, "cut", "another"])
 def test_a_digest_that_will_not_do_is_replayed_and_replaced(runs, content):
     expected, digest = answer(runs), runs / "a" / DIGEST
     read_digest(runs / "a", never)
