@@ -1,6 +1,8 @@
 """A cluster made with `ray start`, as an operator would make it."""
 
 import contextlib
+import itertools
+import os
 import secrets
 import shutil
 import socket
@@ -13,6 +15,9 @@ import pytest
 
 from tests.support.commands import BIN, Started, wait_until
 
+# Below those that the system hands out, one of which another process could be given before Ray has bound it.
+_PORTS = itertools.count(20_000 + 500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")))
+
 
 def require_no_network():
     if any(name != "lo" and link.isup for name, link in psutil.net_if_stats().items()):
@@ -20,8 +25,9 @@ def require_no_network():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 class RayCluster:
