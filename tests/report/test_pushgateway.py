@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from farm.analysis.summary import summarise
 from farm.model.attempt import Verdict as V
-from farm.model.events import Resumed
+from farm.model.events import Finished, Resumed
 from farm.report import pushgateway_progress
 from farm.report.pushgateway import Pushgateway
 from farm.store.journal import JournalWriter
@@ -40,7 +40,7 @@ def night(day, verdict=V.PASSED, **flags):
     """A plan and its events."""
     plan = plan_of(flags=flags, gfx942=CASES)
     plan = plan.model_copy(update={"run_id": f"night-{day}", "started_at": plan.started_at + timedelta(days=day)})
-    events = [ready(), attempted(CASES[0]), attempted(CASES[1], verdict)]
+    events = [ready(), attempted(CASES[0]), attempted(CASES[1], verdict), Finished()]
     return plan, [event.model_copy(update={"at": plan.started_at + timedelta(hours=1)}) for event in events]
 
 
@@ -97,7 +97,7 @@ def test_an_arch_that_ran_nothing_pushes_until_a_member_of_its_family_runs(url, 
 
 def test_progress_counts_each_case_once_and_is_gone_at_the_end(url, monkeypatch):
     monkeypatch.setattr(pushgateway_progress, "PUSH_INTERVAL_S", 0.02)
-    plan, (device, passed, failed) = night(1, V.MISMATCH)
+    plan, (device, passed, failed, _) = night(1, V.MISMATCH)
 
     def counts():
         return [
@@ -157,7 +157,7 @@ def test_forget_deletes_only_farms_groups_with_those_labels(url):
     odd = 'old/"suite" é'
     cases = [planned(1, suites=("nightly", odd))]
     plan = plan_of(gfx942=cases).model_copy(update={"suites": ("nightly", odd)})
-    Pushgateway(url).try_push(summarise(plan, [ready(), attempted(cases[0])]))
+    Pushgateway(url).try_push(summarise(plan, [ready(), attempted(cases[0]), Finished()]))
     push_to_gateway(url, "farmers", CollectorRegistry(), {"suite": odd, "arch": "gfx942", "kernel": "torch"})
 
     for wrong in (["suite"], ["colour=red"], ["suite=nightly", "suite=other"], ["suite=nightly", "arch=gfx90a"]):
