@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from farm.analysis.history import Question, history_of
 from farm.model.base import Frozen
 from farm.model.errors import InputError
 from farm.model.history import Digest, History
@@ -22,6 +21,8 @@ class AskHistory(Frozen):
     threshold: float
 
     def answer(self, runs_dir: Path) -> History:
+        from farm.analysis.history import Question, history_of  # late: SciPy would hold up every submit
+
         digests, skipped = read_digests(runs_dir, _replay)
         if not digests:
             why = "; ".join(list(skipped.values())[:5]) or "name the folder that holds the run folders"

@@ -242,10 +242,10 @@ def test_bad_usage_is_exit_2_and_starts_nothing(write, arguments, cause):
     ("arguments", "unwanted"),
     [
         (["--help"], {"torch", "ray", "pydantic"}),
-        (["submit", "--suite", "s.yaml", *BY_M, "--no-timing"], {"torch", "ray"}),
+        (["submit", "--suite", "s.yaml", *BY_M, "--no-timing"], {"torch", "ray", "scipy"}),
     ],
 )
-def test_the_submitting_process_imports_neither_torch_nor_ray(write, arguments, unwanted):
+def test_the_submitting_process_imports_nothing_slow_that_it_does_not_need(write, arguments, unwanted):
     write("s.yaml", suite_of(one=1))
     program = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from farm.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True, check=True)
