@@ -24,6 +24,7 @@ from farm.validate.operands import Operands
 # A block is this long, so that reading the clock does not count.
 _BLOCK_S = 0.001
 _MAX_LAUNCHES_PER_BLOCK = 64
+_SHORT_LAUNCHES_PER_BLOCK = 12
 _SAMPLES_PER_TURN = 5
 # The median is steady once it has stayed within this share of itself for so many turns.
 _STEADY_WITHIN = 0.01
@@ -84,8 +85,8 @@ class Timer:
         self._time([], lead_in)
         self._yardstick.start()
         for block in blocks:
-            # The yardstick pushes the kernel's code out of cache, which shows in a block of the very shortest launches.
-            (block_s,), _ = self._time([block], lead_in if launches == _MAX_LAUNCHES_PER_BLOCK else ())
+            # The yardstick pushes the kernel's code and data out of cache, which shows in a block of short launches.
+            (block_s,), _ = self._time([block], lead_in if launches >= _SHORT_LAUNCHES_PER_BLOCK else ())
             self._yardstick.note(block_s, launches)
             self._samples_s.append(block_s / launches)
 
