@@ -71,8 +71,8 @@ class Fleet(Frozen):
         """What a user who asked for `selector` should know, and do."""
         wanted = "usable GPU" if selector == ANY_GPU else f"{selector} device"
         absence = f"{self.where} has no {wanted} (it has: {', '.join(self.archs) or 'nothing'})"
-        if self.problems:
-            return f"{absence}; {'; '.join(self.problems[:3])}"
+        if causes := "; ".join(self.problems[:3]):
+            return f"{absence}; {causes}" if self.nodes else f"{causes}; so the run has no {wanted}"
         if self.where == THIS_MACHINE:
             remedy = "name a cluster with --address or FARM_ADDRESS, or try it without GPUs with --simulate"
         else:
