@@ -3,7 +3,8 @@
     python -m benchmarks.against_xdist [--large 100] [--small 4000]
 
 Whole processes, two workers each, the same bf16 shapes and the same PyTorch call. farm runs every default check.
-It launches the kernel three times to the script's once, so the time of those launches alone is given too: the floor.
+It launches the kernel three times to the script's once. Those launches and importing torch, each timed on an otherwise
+idle machine, are the floor.
 """
 
 import argparse
@@ -35,10 +36,11 @@ def distinct_sizes(count, low, high):
     return sorted(sizes)
 
 
-def launch_s(m, n, k):
+def three_launches_s(m, n, k):
     x, w = torch.randn(n, k).bfloat16(), torch.randn(m, k).bfloat16()
     started = time.perf_counter()
-    x @ w.T
+    for _ in range(3):
+        x @ w.T
     return time.perf_counter() - started
 
 
@@ -50,10 +52,12 @@ def side_by_side(work, sizes, target):
         flags = ["--suite", write_suite(folder, sizes, dtype="bf16", trans="TN"), "--arch", "cpu", "--no-timing"]
         ours_s = timed(FARM, "submit", *flags, "--workers", WORKERS, "--out", "run", cwd=folder)
         assert summary_in(Path(folder) / "run")["counts"]["passed"] == len(sizes)
+        import_s = timed(sys.executable, "-c", "import torch", cwd=folder)
     some = sizes[:: max(1, len(sizes) // 4)] if max(sizes[0]) > 1000 else sizes
-    floor_s = 3 * sum(launch_s(*size) for size in some) / len(some) * len(sizes) / WORKERS
+    launches_s = sum(three_launches_s(*size) for size in some) / len(some) * len(sizes) / WORKERS
     figures = f"farm {ours_s:.1f} s, xdist {theirs_s:.1f} s: {theirs_s / ours_s:.2f}x. "
-    figures += f"Three launches of each case, on an otherwise idle machine, take {floor_s:.1f} s"
+    figures += f"The floor is {import_s:.1f} s to import torch and {launches_s:.1f} s of launches: "
+    figures += f"with free inputs and checks, {theirs_s / (import_s + launches_s):.2f}x"
     verdict(work, figures, f"{target}x", theirs_s / ours_s >= target)
 
 
