@@ -13,6 +13,7 @@ import sys
 import time
 from datetime import datetime
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -43,13 +44,13 @@ from farm.device.identify import identify
 from farm.device.kernels import load_kernel
 from farm.model.fleet import DeviceRequest
 from farm.model.messages import Task
-from farm.model.settings import KernelSpec, Settings
+from farm.model.settings import CheckSettings, KernelSpec, Settings
 from farm.suite.load import load_suites
 
-executor = Executor(identify(DeviceRequest(arch="gfx942", stand_in=True)), Settings(timing=None), "torch")
+settings = Settings(timing=None, checks=CheckSettings(repeat=4))
+executor = Executor(identify(DeviceRequest(arch="gfx942", stand_in=True)), settings, "torch")
 bind = load_kernel(KernelSpec(name="torch"), on_gpu=False)
 tasks = [Task(case=entry.case) for entry in load_suites(["shapes.yaml"])[0].entries]
-executor.attempt(tasks[0], bind)
 started = time.perf_counter()
 assert all(executor.attempt(task, bind).verdict == "passed" for task in tasks)
 print((time.perf_counter() - started) / len(tasks))
@@ -96,17 +97,21 @@ def small():
 
 
 def busy():
-    """One device, so that Ray's own processes have the other core and do not slow the cases."""
+    """One device, so that Ray's own processes have the other core. The two take turns, since the machine drifts."""
+    sizes, rounds = [[m, 512, k] for m in range(310, 320) for k in range(310, 320)], []
     with cluster_of(1) as cluster:
-        sizes = [[m, 512, k] for m in range(300, 320) for k in range(300, 320)]
         suite = write_suite(cluster.home, sizes, dtype="bf16", trans="TN")
-        timed(*submit_words(suite, "run"), cwd=cluster.home, env=cluster.env)
-        bare_s = printed_figure(cluster, BARE_LOOP, OPENBLAS_NUM_THREADS="1", THP_MEM_ALLOC_ENABLE="1")
-        span_s, durations_s = working_span(cluster.home / "run")
-    share = sum(durations_s) / span_s
-    figures = f"the device had a case {share:.1%} of the time; {span_s / len(sizes) * 1e3:.1f} ms a case, against "
-    figures += f"{bare_s * 1e3:.1f} ms in a bare loop: {bare_s * len(sizes) / span_s:.1%}"
-    verdict(f"{len(sizes)} cases on Ray", figures, "97%", min(share, bare_s * len(sizes) / span_s) >= 0.97)
+        for number in range(9):
+            # A stand-in refuses larger cases, so repeats make these last 50 ms.
+            timed(*submit_words(suite, number), "--repeat", 4, cwd=cluster.home, env=cluster.env)
+            bare_s = printed_figure(cluster, BARE_LOOP, OPENBLAS_NUM_THREADS="1", THP_MEM_ALLOC_ENABLE="1")
+            span_s, durations_s = working_span(cluster.home / str(number))
+            rounds.append((sum(durations_s) / span_s, bare_s * len(sizes) / span_s, bare_s))
+    shares, rates, bares_s = zip(*rounds, strict=True)
+    figures = f"the device had a case {median(shares):.1%} of the time, and got through {median(rates):.1%} as many "
+    figures += f"as a bare loop (from {min(rates):.0%} to {max(rates):.0%} in {len(rounds)} rounds)"
+    is_met = min(median(shares), median(rates)) >= 0.97
+    verdict(f"{len(sizes)} cases of {median(bares_s) * 1e3:.0f} ms on Ray", figures, "97%", is_met)
 
 
 def watch(started):
