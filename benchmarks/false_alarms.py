@@ -125,7 +125,11 @@ def kernel_that_sums(order):
 
 
 def is_a_bug_in_onednn(case, seed):
-    """Whether PyTorch is right once oneDNN is off: then the alarm was true."""
+    """Whether it has the shape of one that plain PyTorch shows, and is right once oneDNN is off: a true alarm."""
+    is_thin_int8 = case.dtype in ("int8", "uint8") and 1 in (case.m, case.n, case.k)
+    is_batch_times_zero = case.batch > 1 and case.alpha == 0  # `baddbmm` leaves a 16-bit output as it was
+    if not (is_thin_int8 or is_batch_times_zero):
+        return False
     with torch.backends.mkldnn.flags(enabled=False):
         return farm.check("torch", seed=seed, **_fields(case)).passed
 
@@ -155,8 +159,7 @@ def _report_of(kernel, case, seed):
 
 
 def is_false_alarm(case, kernel, report, seed):
-    has_the_known_shape = case.dtype in ("int8", "uint8") and 1 in (case.m, case.n, case.k)
-    return not report.passed and not (kernel == "torch" and has_the_known_shape and is_a_bug_in_onednn(case, seed))
+    return not report.passed and not (kernel == "torch" and is_a_bug_in_onednn(case, seed))
 
 
 def main():
@@ -175,7 +178,7 @@ def main():
             true_alarms += not report.passed
     for kernel, count in checked.most_common():
         print(f"{kernel:<24}{alarms[kernel]} false alarms in {count:,} cases")
-    print(f"{longest} cases had k = {MAX_K:,}; {true_alarms} showed the int8 bug in oneDNN")
+    print(f"{longest} cases had k = {MAX_K:,}; {true_alarms} showed a bug in PyTorch's use of oneDNN")
     sys.exit(bool(alarms))
 
 
