@@ -13,6 +13,8 @@ import numpy as np
 import torch
 
 _A, _B, _OUT = np.ones((3, 64, 64), dtype=np.float32)
+# A kernel may leave the widest vector units asleep, and for the next 100 us or so an idle core would seem busy.
+_WARM_UP_CALLS = 10
 _NEGLIGIBLE_WAIT = 0.05  # of a block
 _STEADY_LOAD = 0.1
 
@@ -59,10 +61,10 @@ class Yardstick:
 
     def _read(self) -> None:
         marks = []
-        for _ in range(3):  # the first brings it into cache
+        for _ in range(_WARM_UP_CALLS + 2):
             np.matmul(_A, _B, out=_OUT)
             marks.append(time.perf_counter())
-        self._before_s = min(end - start for start, end in pairwise(marks))
+        self._before_s = min(end - start for start, end in pairwise(marks[-3:]))
         self._waited_s = self._total_wait_s()
 
     def _total_wait_s(self) -> float:
