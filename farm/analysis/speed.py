@@ -86,11 +86,13 @@ def judge(
     """`pairs` are of one arch and kernel. `cases` is how many the whole comparison has."""
     yardsticks_s = sorted(measure.yardstick_s or 0 for pair in pairs for measure in (*pair.base, *pair.new))
     quiet_s = yardsticks_s[len(yardsticks_s) // 10] if use_yardsticks and yardsticks_s[0] else 0
-    noise, shifts = _CPU if on_cpu else _GPU, _without_yardstick_drift([_shift(pair, quiet_s) for pair in pairs])
-    overall = _sensitivity(shifts) or _ANY_SENSITIVITY
+    noise, dtypes = _CPU if on_cpu else _GPU, {pair.dtype for pair in pairs}
+    # Within a run the build is the same, so that is the better evidence of how far a type follows the yardstick.
+    within = {dtype: _sensitivity(_shares_within_runs(pairs, dtype)) if quiet_s else None for dtype in dtypes}
+    shifts = _without_yardstick_drift([_shift(pair, quiet_s, within[pair.dtype]) for pair in pairs])
+    overall = _sensitivity(_shares_between_runs(shifts)) or _ANY_SENSITIVITY
     by_dtype = {
-        dtype: _sensitivity([shift for shift in shifts if shift.dtype == dtype]) or overall
-        for dtype in {pair.dtype for pair in pairs}
+        dtype: within[dtype] or _sensitivity(_shares_between_runs(shifts, dtype)) or overall for dtype in dtypes
     }
     estimates = [shift.raw - by_dtype[shift.dtype].share * shift.load for shift in shifts]
     calm = [
@@ -130,7 +132,7 @@ def judge(
     return judgements
 
 
-def _shift(pair: Pair, quiet_s: float) -> _Shift:
+def _shift(pair: Pair, quiet_s: float, sensitivity: _Sensitivity | None) -> _Shift:
     """Of several measurements, those count that were taken under the lightest load that both sides have had.
 
     `quiet_s` is the yardstick's time on the machine at its quietest, or 0 if there is none to go by.
@@ -141,7 +143,7 @@ def _shift(pair: Pair, quiet_s: float) -> _Shift:
         return math.log(measure.yardstick_s / quiet_s) if measure.yardstick_s and quiet_s else 0
 
     def pace(measure: Measure) -> float:
-        return math.log(measure.time_s) - load(measure)
+        return math.log(measure.time_s) - load(measure) * (sensitivity.share if sensitivity else 1)
 
     def typical(measures: Sequence[Measure], like: Measure) -> tuple[Measure, int]:
         alike = [measure for measure in measures if abs(load(measure) - load(like)) < _SAME_LOAD]
@@ -182,8 +184,23 @@ def _of_a_median(count: int) -> float:
     return min(1, math.pi / 2 / count)
 
 
-def _sensitivity(shifts: Sequence[_Shift]) -> _Sensitivity | None:
-    shares = [shift.raw / shift.load for shift in shifts if abs(shift.load) >= 2 * _SAME_LOAD and not shift.starved]
+def _shares_within_runs(pairs: Sequence[Pair], dtype: str) -> list[float]:
+    """One for each case that a run measured under two loads, so that no case that was tried often has more say."""
+    shares = []
+    for side in (side for pair in pairs if pair.dtype == dtype for side in (pair.base, pair.new)):
+        points = sorted((one.yardstick_s, one.time_s) for one in side if one.yardstick_s and not one.starved)
+        steps = [(math.log(load / points[0][0]), math.log(time_s / points[0][1])) for load, time_s in points[1:]]
+        if own := [raw / load for load, raw in steps if load >= 2 * _SAME_LOAD]:
+            shares.append(median(own))
+    return shares
+
+
+def _shares_between_runs(shifts: Sequence[_Shift], dtype: str | None = None) -> list[float]:
+    alike = (shift for shift in shifts if dtype in (None, shift.dtype) and not shift.starved)
+    return [shift.raw / shift.load for shift in alike if abs(shift.load) >= 2 * _SAME_LOAD]
+
+
+def _sensitivity(shares: Sequence[float]) -> _Sensitivity | None:
     if len(shares) < _MIN_CASES_TO_LEARN_FROM:
         return None
     # Kept within what load can explain, or a slowdown of every case could pass for it.

@@ -65,6 +65,19 @@ def test_a_busy_cpu_is_told_from_a_slow_kernel(follows, numpy):
         assert [one.case_id for one in comparison.regressions] == ["3"]
 
 
+@pytest.mark.parametrize("follows", [0, 0.3, 0.8, 1])
+def test_quiet_measurements_are_compared_however_little_a_type_follows_the_yardstick(follows):
+    def cpu_run(loads, slowdown):
+        def measures(scale):
+            return [Measure(device="d", time_s=scale * load**follows, error=0.002, yardstick_s=load) for load in loads]
+
+        return run(*(reading(i, arch="cpu", measures=measures(slowdown if i == 3 else 1)) for i in range(20)))
+
+    comparison = compare(cpu_run([1], 1), cpu_run([1.7, 1.7, 1.8, 1, 1], 1.25), 5)
+    assert [one.case_id for one in comparison.regressions] == ["3"]
+    assert {one.new_time_s for one in comparison.results} == {1, 1.25}
+
+
 @pytest.mark.parametrize(
     ("was", "now", "change", "exit_code"),
     [
