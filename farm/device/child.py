@@ -15,9 +15,14 @@ from farm.model.attempt import Verdict
 from farm.model.base import Frozen
 from farm.model.messages import Done, Hello, Loaded, Paused, Ready, Refused, Task
 
+# A GPU's profiler keeps some of the host's memory at every trace, and in a long run a case would be killed for that.
+_MAX_GROWTH_BYTES = 2 * 2**30
+
 
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     gc.disable()  # it finds nothing while torch is imported, and takes a tenth of the time
+    import psutil
+
     from farm.device.execute import Executor, failure_from
     from farm.device.identify import WrongDevice, identify, survey_gpus
     from farm.device.kernels import load_kernel
@@ -62,13 +67,18 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
         reply(Paused())
         requests.readline()
 
+    process, limit_bytes = psutil.Process(), 0
     for line in requests:
         task = Task.model_validate_json(line)
         outcome = executor.attempt(task, bind, end_turn)
-        poisoned = executor.is_spoilt or (outcome.verdict == Verdict.ERROR and not executor.is_healthy())
-        if hello.shares_device and not poisoned:
+        needs_restart = executor.is_spoilt or (outcome.verdict == Verdict.ERROR and not executor.is_healthy())
+        if executor.on_gpu:  # on a CPU, the operands themselves would count
+            resident_bytes = process.memory_info().rss
+            limit_bytes = limit_bytes or resident_bytes + _MAX_GROWTH_BYTES
+            needs_restart |= resident_bytes > limit_bytes
+        if hello.shares_device and not needs_restart:
             executor.release_memory()
-        reply(Done(outcome=outcome, needs_restart=poisoned))
+        reply(Done(outcome=outcome, needs_restart=needs_restart))
     return None
 
 

@@ -59,6 +59,31 @@ def test_a_kernel_that_cannot_be_imported_fails_each_case_with_the_cause(write):
     assert "could not be loaded: ModuleNotFoundError: No module named 'no_such_package'" in outcomes[1].reason
 
 
+LEAKY = """
+import os, sys, torch
+
+sys.modules["__main__"]._MAX_GROWTH_BYTES = 2**27
+KEPT = []
+
+def run(gemm):
+    if gemm.case.m == 3:
+        KEPT.append(b"x" * 2**26)
+    with open(f"pid-{gemm.case.m}", "w") as file:
+        file.write(str(os.getpid()))
+    torch.mm(gemm.lhs, gemm.rhs, out=gemm.out)
+"""
+
+
+def test_a_gpus_child_that_has_swollen_is_replaced_and_no_case_is_charged(write):
+    kernels = find_kernels([write("k.py", LEAKY) + ":run"], runs_here=True)
+    supervisor = Supervisor(DeviceRequest(arch="gfx942"), kernels, Settings(timing=None), Nursery(fake_gpus("gfx942")))
+    with closing(supervisor):
+        supervisor.start()
+        verdicts = {supervisor.answer(run_of(m)).attempts[0].outcome.verdict for m in (1, 2, 3, 4)}
+    first, *others = (Path(f"pid-{m}").read_text() for m in (1, 2, 3, 4))
+    assert (verdicts, [pid == first for pid in others]) == ({"passed"}, [True, True, False])
+
+
 @pytest.mark.parametrize(("early", "kernel", "is_used"), [("k.py:run", "k:run", True), ("torch", "tunableop", False)])
 def test_a_child_with_a_head_start_serves_only_a_kernel_that_needs_its_environment(early, kernel, is_used):
     with children_waiting(1, early):
