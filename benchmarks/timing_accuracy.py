@@ -2,7 +2,7 @@
 
     python -m benchmarks.timing_accuracy
 
-The two take turns for nine rounds on one thread, without rotation, which torch's timer lacks. The noise is how far
+The two take turns for 27 rounds on one thread, without rotation, which torch's timer lacks. The noise is how far
 torch's timer is from itself in the same rounds.
 """
 
@@ -48,7 +48,7 @@ def main():
     lines, is_met = [], True
     for case in CASES:
         bench = Bench(case)
-        rounds = [(bench.theirs_s(), bench.ours_s(), bench.theirs_s(), bench.ours_s(512)) for _ in range(9)]
+        rounds = [(bench.theirs_s(), bench.ours_s(), bench.theirs_s(), bench.ours_s(512)) for _ in range(27)]
         difference = median(2 * ours / (before + after) for before, ours, after, _ in rounds) - 1
         noise = median(abs(after / before - 1) for before, _, after, _ in rounds)
         rotated = median(cold / ours for _, ours, _, cold in rounds)
