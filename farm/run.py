@@ -19,7 +19,6 @@ from typing import Protocol
 from rich.console import Console
 
 from farm.analysis.summary import summarise
-from farm.model.archs import CPU
 from farm.model.errors import ExitCode, FarmError
 from farm.model.events import ArchUnavailable, DeviceReady, Event, Finished, Notice, Stopped
 from farm.model.fleet import Fleet
@@ -136,7 +135,7 @@ class Sitting:
                 assert not isinstance(event, Surveyed)
                 event = event.model_copy(update={"at": datetime.now(UTC)})  # a node's clock may be off
                 if isinstance(event, DeviceReady):
-                    self._is_on_cpu[event.slot] = event.device.arch == CPU or event.device.simulated
+                    self._is_on_cpu[event.slot] = event.device.on_cpu
                 for step in (event, *scheduler.handle(event)):
                     if isinstance(step, ForThePool):
                         commands.append(self._command_for(step, plan))

@@ -15,7 +15,6 @@ from farm.device.switches import set_for_case
 from farm.device.telemetry import Sensors
 from farm.device.timing import Timer, single_sample
 from farm.device.trace import few, gpu_kernel_names, onednn_kernel_names, recorded_warnings
-from farm.model.archs import CPU
 from farm.model.attempt import Outcome, Timing, Trace, Verdict
 from farm.model.capability import why_beyond_a_stand_in, why_too_large
 from farm.model.errors import Declined
@@ -38,7 +37,7 @@ class Executor:
         self._kernel_name = kernel_name
         self._device = device
         self._settings = settings
-        self.on_gpu = device.arch != CPU and not device.simulated
+        self.on_gpu = not device.on_cpu
         self._torch_device = torch.device("cuda" if self.on_gpu else "cpu")
         self._clock: Clock = GpuClock() if self.on_gpu else HostClock()
         self._rotation_arena, self._output_arena = Arena(), Arena()

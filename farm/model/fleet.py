@@ -108,6 +108,10 @@ class Device(Frozen):
     versions: dict[str, str] = Field(default_factory=dict)
     switches: dict[str, str] = Field(default_factory=dict)
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.simulated or self.arch == CPU
+
     def is_named_by(self, pattern: str) -> bool:
         """By its id, its UUID or its host, each of which may be a glob."""
         return any(name and fnmatchcase(name, pattern) for name in (self.id, self.uuid, self.host))
