@@ -21,6 +21,7 @@ from farm.child.protocol import Task
 from farm.child.runner import KernelRunner, Tracer
 from farm.child.switches import set_for_case
 from farm.child.timing.clock import Clock, GpuClock, HostClock
+from farm.child.timing.counters import Counters
 from farm.child.timing.graph import replay_s
 from farm.child.timing.plausibility import judge_speed
 from farm.child.timing.rotation import Rotation
@@ -46,8 +47,14 @@ _OUT_OF_MEMORY = re.compile(r"MemoryError|out ?of ?memory|allocat|bad_alloc|ALLO
 
 class Executor:
     def __init__(
-        self, device: Device, settings: Settings, kernel: KernelSpec, announce: Announce = lambda step: None
+        self,
+        device: Device,
+        settings: Settings,
+        kernel: KernelSpec,
+        announce: Announce = lambda step: None,
+        counters: Counters | None = None,
     ) -> None:
+        self._counters = counters
         self._announce = announce
         self.may_profile = True
         self._kernel, self._kind = kernel, kind_of(kernel)
@@ -111,6 +118,7 @@ class Executor:
         with recorded_warnings() as caught, closing(runner):
             try:
                 checker.run()
+                fingerprint = checker.fingerprint() if settings.compares_builds and checker.passed else None
                 if checker.passed and settings.timing and task.hints.timed:
                     timing = self._time(runner, checker, settings.timing, task.hints, end_turn)
             except Declined as declined:
@@ -138,6 +146,7 @@ class Executor:
             validation=report,
             timing=timing if verdict in (Verdict.PASSED, Verdict.SLOW) else None,
             trace=trace,
+            fingerprint=fingerprint,
         )
 
     def _tracer(self, settings: Settings) -> Tracer | None:
@@ -154,13 +163,13 @@ class Executor:
         end_turn: Callable[[], None],
     ) -> Timing | None:
         """Time the kernel and check its timed launches. Return None if a wrong launch ended the timing."""
-        if runner.warm_launch_s and runner.warm_launch_s >= settings.budget_s:
+        if runner.warm_launch_s and runner.warm_launch_s >= settings.budget_s and not self._counters:
             return single_sample(runner.warm_launch_s, runner.waited_s, hints)
         bound, last = runner.bound, Written((), is_overwritten=False)
         launch = bound.launch
-        timer = Timer(launch, self._clock, settings, hints, bound.burst)
+        timer = Timer(launch, self._clock, settings, hints, bound.burst, has_a_rival=self._settings.compares_builds)
         rotation = timer.prepare(checker.operands, self._workspace.rotation, runner.warm_launch_s, bound.ready)
-        telemetry = graph_s = None
+        telemetry = graph_s = counts = None
 
         def are_right(written: Written) -> bool:
             nonlocal last
@@ -175,14 +184,17 @@ class Executor:
             timing = timer.run(rotation, end_turn, are_right)
             if timing and self.on_gpu:
                 telemetry = self._sensors.read()
-            if timing and last.is_overwritten:  # an earlier launch's answer could hide that the last wrote nothing
+            if timing and self._counters:
+                counts = timer.count(self._counters, rotation, are_right)
+            # An earlier launch's answer could hide that the last wrote nothing.
+            if timing and checker.passed and last.is_overwritten:
                 (gemm,), written = rotation.take(1)
                 launch(gemm)
                 self._clock.wait()
                 are_right(written)
             if timing and checker.passed and self.on_gpu and settings.graph:
                 graph_s = self._replay_s(bound, rotation, timing.launches_per_sample, checker)
-        return timing and timing.model_copy(update={"telemetry": telemetry, "graph_s": graph_s})
+        return timing and timing.model_copy(update={"telemetry": telemetry, "graph_s": graph_s, "counters": counts})
 
     def _replay_s(self, bound: Bound, rotation: Rotation, launches: int, checker: Checker) -> float | None:
         try:

@@ -20,7 +20,19 @@ from pydantic_core import from_json
 from farm.base.errors import MissingTool
 from farm.base.frozen import Frozen
 from farm.base.version import VERSION
-from farm.child.protocol import NEW_TASK_MARK, Batch, Compiling, Done, Hello, Loaded, Paused, Profiling, Ready, Refused
+from farm.child.protocol import (
+    NEW_TASK_MARK,
+    Batch,
+    Compiling,
+    Done,
+    Hello,
+    Libraries,
+    Loaded,
+    Paused,
+    Profiling,
+    Ready,
+    Refused,
+)
 from farm.gemm.interface import Gemm
 from farm.gemm.problem import Problem
 from farm.kernels.bound import Bound
@@ -38,6 +50,8 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
 
     from farm.child.execute import Executor, failure_from
     from farm.child.identify import WrongDevice, identify, survey_gpus
+    from farm.child.libraries import LibraryWatch
+    from farm.child.timing.counters import Counters
     from farm.kernels.kinds import kind_of
 
     pid = os.getpid()
@@ -55,12 +69,13 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     if (theirs := from_json(line)["farm_version"]) != VERSION:
         return reply(Refused(reason=f"{sys.executable} has farm {VERSION}, and its supervisor has {theirs}"))
     hello = Hello.model_validate_json(line)
-    kind = kind_of(hello.kernel)
+    kind, timing = kind_of(hello.kernel), hello.settings.timing
+    counters = Counters() if timing and timing.counters and hello.request.on_cpu else None
     try:
         device = identify(hello.request)
     except WrongDevice as error:
         return reply(Refused(reason=str(error)))
-    executor = Executor(device, hello.settings, hello.kernel, lambda step: reply(Profiling(step=step)))
+    executor = Executor(device, hello.settings, hello.kernel, lambda step: reply(Profiling(step=step)), counters)
     executor.may_profile = hello.may_profile
     scratch_folder, failure = Path(hello.scratch_folder), None
     try:
@@ -73,6 +88,11 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     os.environ["FARM_DEVICE_ID"] = device.id
     reply(Ready(device=device))
     executor.try_profiler()
+    watch = LibraryWatch(hello.kernel)
+
+    def report_libraries() -> None:
+        if libraries := watch.news():
+            reply(Libraries(libraries=libraries))
 
     try:
         with kept_float_state():
@@ -83,6 +103,7 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
         failure = failure_from(error, "the kernel could not be loaded: ")
     if failure:
         return reply(Loaded(failure=failure))
+    report_libraries()
     reply(Loaded())
 
     def end_turn() -> None:
@@ -112,6 +133,7 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
                 needs_restart |= resident_bytes > limit_bytes
             if hello.shares_device and not needs_restart:
                 executor.release_memory()
+            report_libraries()
             reply(Done(task=number, outcome=outcome, needs_restart=needs_restart))
             if needs_restart or outcome.verdict.is_failure:
                 break

@@ -12,6 +12,7 @@ from farm.gemm.hints import NO_HINTS, Hints
 from farm.kernels.spec import KernelSpec
 from farm.record.attempt import Outcome, Purpose
 from farm.record.fleet import Device, DeviceRequest
+from farm.record.libraries import Library
 from farm.record.settings import Settings
 
 # A child prints this before each task, so that one case's output is never attributed to another.
@@ -99,6 +100,13 @@ class Compiling(Frozen):
     is_on: bool
 
 
+class Libraries(Frozen):
+    """The child lists the library files under its kernel, before `Loaded` and whenever it has loaded more."""
+
+    reply: Literal["libraries"] = "libraries"
+    libraries: tuple[Library, ...]
+
+
 class Done(Frozen):
     reply: Literal["done"] = "done"
     task: int
@@ -106,4 +114,6 @@ class Done(Frozen):
     needs_restart: bool = False
 
 
-Reply = Annotated[Ready | Refused | Loaded | Paused | Profiling | Compiling | Done, Field(discriminator="reply")]
+Reply = Annotated[
+    Ready | Refused | Loaded | Paused | Profiling | Compiling | Libraries | Done, Field(discriminator="reply")
+]

@@ -127,6 +127,11 @@ _OPTIONS = (
         f"[default: {defaults.ROTATING_MIB}]",
     ),
     click.option("--graph", is_flag=True, help="On a GPU, also time each case by graph replay, without host overhead."),
+    click.option(
+        "--counters",
+        is_flag=True,
+        help="On a CPU, count each timed case's cycles, misses and stalls. For a GPU, print a profiler's command.",
+    ),
     click.option("--enforce-floors", is_flag=True, help="On a real GPU, fail a case that is under its speed floor."),
     strict_option,
     click.option("--pts", is_flag=True, help="Also write hipblaslt-perf's CSV for each suite, in the run folder."),
@@ -171,6 +176,13 @@ threshold_option = click.option(
     help="Ignore changes in a case's time that are smaller than this.",
 )
 _BASELINE_OPTIONS = (
+    click.option(
+        "--build",
+        multiple=True,
+        metavar="NAME[:KEY=VALUE]",
+        help="Run every kernel under this build too, and compare later builds with the first. KEY is an environment "
+        "variable, or 'python'. Repeatable; a repeated name adds to its build.",
+    ),
     click.option(
         "--baseline",
         metavar="RUN",

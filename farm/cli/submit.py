@@ -35,7 +35,8 @@ def submit(rerun_failed: str | None, dry_run: bool, **options: Any) -> None:
 
     from farm.pool.choose import head_start
 
-    if rerun_failed is None and not (dry_run or options["simulate"]):  # before the imports, which it overlaps too
+    # This comes before the imports, which it overlaps too.
+    if rerun_failed is None and not (dry_run or options["simulate"] or options["build"]):
         early = head_start(options["address"], options["archs"], options["kernels"], options["workers"])
         click.get_current_context().with_resource(early)
 

@@ -42,11 +42,12 @@ class FunctionKind(KernelKind):
         else:
             raise InputError(f"kernel '{argument}': '{target}' is neither a .py file nor a module{_IF_IN_C}")
         spec = KernelSpec(name=f"{module}:{function}", kind=self.name, module=module, function=function)
-        if path is not None:
-            return with_sources(spec, folder, path)
-        if runs_here and importlib.util.find_spec(module.partition(".")[0]) is None:
-            raise InputError(f"kernel '{argument}': no module named '{module}'{_IF_IN_C}")
-        return spec
+        return spec if path is None else with_sources(spec, folder, path)
+
+    def vet(self, spec: KernelSpec, *, runs_here: bool) -> None:
+        assert spec.module
+        if runs_here and spec.folder is None and importlib.util.find_spec(spec.module.partition(".")[0]) is None:
+            raise InputError(f"kernel '{spec.name}': no module named '{spec.module}'{_IF_IN_C}")
 
     def refreshed(self, spec: KernelSpec, *, runs_here: bool) -> KernelSpec:
         """Read the files again, since the user has probably fixed them. If they are gone, keep the stored ones."""

@@ -43,6 +43,9 @@ class KernelKind(ABC):
     def parse(self, argument: str, *, runs_here: bool) -> KernelSpec | None:
         """Return the kernel that a `--kernel` argument names, or None if the argument is not of this kind."""
 
+    def vet(self, spec: KernelSpec, *, runs_here: bool) -> None:  # noqa: B027
+        """Raise InputError if the kernel would not load. A build may find other files, so its child decides instead."""
+
     def refreshed(self, spec: KernelSpec, *, runs_here: bool) -> KernelSpec:
         """Return an earlier run's kernel as it is now, for `--rerun-failed`."""
         return spec

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from farm.base.errors import InputError, suggest
 from farm.kernels.blas_paths import PATHS, TORCH
+from farm.kernels.builds import why_not_here
 from farm.kernels.builtin import BuiltinKind
 from farm.kernels.c.cblas import CblasKind
 from farm.kernels.c.native import NativeKind
@@ -25,7 +26,8 @@ def kind_of(spec: KernelSpec) -> KernelKind:
     return KINDS[spec.kind]
 
 
-def find_kernels(arguments: Sequence[str], *, runs_here: bool) -> tuple[KernelSpec, ...]:
+def find_kernels(arguments: Sequence[str], *, runs_here: bool, builds: Sequence[Build] = ()) -> tuple[KernelSpec, ...]:
+    """Return the kernels that the arguments name. With `builds`, return each of them under each build."""
     kernels: dict[str, KernelSpec] = {}
     for argument in arguments or (TORCH,):
         found = (kind.parse(argument, runs_here=runs_here) for kind in KINDS.values())
@@ -34,7 +36,21 @@ def find_kernels(arguments: Sequence[str], *, runs_here: bool) -> tuple[KernelSp
             raise InputError(f"unknown kernel '{argument}': give {usages}; {suggest(argument, PATHS)}")
         if kernels.setdefault(kernel.name, kernel) != kernel:
             raise InputError(f"two different kernels are both named {kernel.name}; rename one file")
-    return tuple(kernels.values())
+    found_kernels = [kernel.under(build) for kernel in kernels.values() for build in builds] or kernels.values()
+    return tuple(_vetted(kernel, runs_here=runs_here) for kernel in found_kernels)
+
+
+def refreshed(spec: KernelSpec, *, runs_here: bool) -> KernelSpec:
+    """Return an earlier run's kernel as it is now."""
+    return _vetted(kind_of(spec).refreshed(spec, runs_here=runs_here), runs_here=runs_here)
+
+
+def _vetted(spec: KernelSpec, *, runs_here: bool) -> KernelSpec:
+    if not spec.build.name:
+        kind_of(spec).vet(spec, runs_here=runs_here)
+    elif runs_here and (problem := why_not_here(spec.build)):
+        raise InputError(problem)
+    return spec
 
 
 def build_to_start(spec: KernelSpec) -> Build:

@@ -1,10 +1,18 @@
 """Describes one kernel well enough that a child on any machine can load it. A plan stores these."""
 
+import re
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from farm.base.frozen import Frozen
+
+BUILD_NAME = re.compile(r"[\w.+-]+")
+_BUILD_SUFFIX = re.compile(rf"@{BUILD_NAME.pattern}$")
+
+
+def without_build(kernel_name: str) -> str:
+    return _BUILD_SUFFIX.sub("", kernel_name)
 
 
 class Build(Frozen):

@@ -11,7 +11,9 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
+import farm
 from farm.kernels.spec import Build
 from farm.pool import reaper
 from farm.pool.process import LineProcess
@@ -52,7 +54,7 @@ class ChildFactory:
             child, self._early = self._early, None
             return child
         fork = partial(self._fork, build) if may_fork and self._may_fork else None
-        return LineProcess(_MODULE, self._environment | build.environment, python=build.python, fork=fork)
+        return LineProcess(_MODULE, self._environment_of(build), python=build.python, fork=fork)
 
     def start_early(self, build: Build) -> LineProcess:
         """Start the child that `start` will return the next time that it is asked for this build."""
@@ -81,11 +83,21 @@ class ChildFactory:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._reaper.communicate(timeout=_REAPER_TIMEOUT_S)
 
+    def _environment_of(self, build: Build) -> dict[str, str]:
+        """Return a child's variables. A build's own Python is lent this farm, so that both run the same checks."""
+        environment = self._environment | build.environment
+        if build.python:
+            (lent := Path(self.scratch_folder, "lent")).mkdir(exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                (lent / "farm").symlink_to(Path(farm.__file__).parent)
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, (str(lent), environment.get("PYTHONPATH"))))
+        return environment
+
     def _fork(self, build: Build, pipes: Sequence[int]) -> ForkedChild | None:
         template = self._templates.get(key := build.model_dump_json())
         # A template that was killed is replaced, but one that never forked would only fail again.
         if template is None or (template.is_gone and template.has_forked):
-            template = self._templates[key] = Template(_MODULE, self._environment | build.environment, build.python)
+            template = self._templates[key] = Template(_MODULE, self._environment_of(build), build.python)
         return template.fork(pipes) if self._may_fork else None
 
     def _close_early(self) -> None:

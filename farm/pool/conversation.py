@@ -10,9 +10,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from farm.base import defaults
 from farm.base.text import one_line
-from farm.child.protocol import Batch, Compiling, Done, Paused, Profiling, ProfilingStep, Reply, Task
+from farm.child.protocol import Batch, Compiling, Done, Libraries, Paused, Profiling, ProfilingStep, Reply, Task
 from farm.pool.process import LineProcess, ProcessExited
 from farm.record.attempt import Attempt, Outcome, Verdict
+from farm.record.libraries import Library
 
 PROFILER_TIMEOUT_S = 60.0
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
@@ -24,6 +25,7 @@ class Conversation:
         self.last_answer: tuple[Task, Attempt] | None = None
         self.profiling: ProfilingStep | None = None
         self.compiling_s = 0.0  # how long the child compiled before its latest reply
+        self.libraries: tuple[Library, ...] = ()  # those that the child has reported, until the supervisor takes them
         self._is_compiling = False
         self._awaited = self._given = 1  # task numbers: the next to be answered, and the next to be given
 
@@ -70,5 +72,7 @@ class Conversation:
                 self.profiling = reply.step
             elif isinstance(reply, Compiling):
                 self._is_compiling = reply.is_on
+            elif isinstance(reply, Libraries):
+                self.libraries = reply.libraries
             else:
                 return reply

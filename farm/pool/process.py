@@ -82,6 +82,11 @@ class LineProcess:
         return self._process.poll() is None
 
     @property
+    def is_open(self) -> bool:
+        """Return whether the process's id is still its own, which it may not be after `close`."""
+        return not self._closed
+
+    @property
     def output_tail(self) -> str:
         """Return the end of what the process has printed since it began its latest task."""
         return printable(self._tail.rpartition(NEW_TASK_MARK)[2].decode(errors="replace")).strip()
@@ -121,9 +126,12 @@ class LineProcess:
 
     def kill(self) -> None:
         """Kill the process and its process group. Any thread may call this."""
+        self.signal(signal.SIGKILL)
+
+    def signal(self, number: int) -> None:
         if not self._closed:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal.SIGKILL)
+                os.killpg(self.pid, number)
 
     def close(self) -> None:
         if not self._closed:

@@ -8,21 +8,24 @@ commands and pass its events on to the run.
 import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice, takewhile
 from queue import Empty, SimpleQueue
 
 from farm.base.text import error_text
 from farm.child.protocol import Done, Hello, Loaded, Paused, Ready, Refused, Task
 from farm.gemm.problem import Problem
+from farm.kernels.builds import cannot_start, why_not_here
 from farm.kernels.kinds import build_to_start, kind_of
 from farm.kernels.spec import KernelSpec
 from farm.pool.child_factory import ChildFactory
 from farm.pool.conversation import Conversation
 from farm.pool.protocol import RunTasks
+from farm.pool.turns import Turns, turns_on_a_cpu
 from farm.record.attempt import BESIDE_THE_PLAN, Attempt, Outcome, Verdict
-from farm.record.events import Attempted, CrashedBetweenCases, Event, Experimented, Notice
+from farm.record.events import Attempted, CrashedBetweenCases, Event, Experimented, KernelLoaded, Notice
 from farm.record.fleet import Device, DeviceRequest
+from farm.record.libraries import Library
 from farm.record.settings import Settings
 
 START_UP_TIMEOUT_S = 300.0
@@ -56,6 +59,7 @@ class Supervisor:
         self._children: dict[str, Conversation] = {}
         self._load_failures: dict[str, Outcome] = {}
         self._found: dict[str, Device] = {}  # for each kernel, the device as that kernel's latest child found it
+        self._libraries: set[tuple[str, Library]] = set()  # those that have been reported, each with its kernel
         self._tasks: deque[Task] = deque()
         self._news: deque[Event] = deque()
         self._may_profile = True
@@ -64,6 +68,9 @@ class Supervisor:
         self._failures = 0
 
     def start(self) -> Device:
+        for kernel in self._kernels.values():
+            if problem := why_not_here(kernel.build):
+                raise DeviceUnusable(problem)
         self._start_children(list(self._kernels))
         *_, self._device = self._found.values()
         return self._device
@@ -116,14 +123,15 @@ class Supervisor:
             self._load_failures.pop(kernel, None)
             self._dismiss(kernel)
         # Every child starts before the first attempt, so that no result is lost if the device turns out to be gone.
-        self._start_children(first.kernels, may_fork=not first.in_new_process or first.purpose == "experiment")
+        self._start_children(first.kernels, may_fork=not first.in_new_process or first.purpose != "replay")
         # Several kernels must take turns on the device, so only a single kernel's child may work ahead.
         is_alone = len(first.kernels) == 1 and first.purpose in ("planned", "hunt")
         alike = takewhile(lambda task: (task.kernels, task.purpose) == (first.kernels, first.purpose), self._tasks)
         batch = list(islice(alike, _MAX_BATCH)) if is_alone else [first]
         children = dict(self._children)
         for number, task in enumerate(batch):
-            attempted = self._attempted(task, self._in_turns(task, [] if number else batch))
+            with closing(self._turns_for(task)) as turns:
+                attempted = self._attempted(task, self._in_turns(task, [] if number else batch, turns))
             self._tasks.popleft()
             if attempted.has_a_failure:  # a card that has gone bad must not work through a long queue
                 self._failures += 1
@@ -142,6 +150,7 @@ class Supervisor:
                 round=task.round,
                 is_replay=task.purpose == "replay",
                 is_retiming=task.purpose == "retiming",
+                is_for_a_cliff=task.purpose == "cliff",
                 arch=self._request.arch,
                 kernel=kernel,
                 device=self._device.id,
@@ -161,7 +170,12 @@ class Supervisor:
             return Experimented(slot=self._slot, case=task.case, attempts=attempts)
         return Attempted(slot=self._slot, attempts=attempts)
 
-    def _in_turns(self, task: Task, batch: Sequence[Task]) -> dict[str, tuple[Outcome, float]]:
+    def _turns_for(self, task: Task) -> Turns:
+        if not (self._settings.compares_builds and self._request.on_cpu and task.hints.timed and task.kernels[1:]):
+            return Turns()
+        return turns_on_a_cpu((child.process for child in self._children.values()), self._request.threads)
+
+    def _in_turns(self, task: Task, batch: Sequence[Task], fairness: Turns) -> dict[str, tuple[Outcome, float]]:
         """Run one task, and return each kernel's outcome and duration.
 
         `batch` holds the tasks to give the children, and is empty if they already have this task. Kernels that are
@@ -176,6 +190,7 @@ class Supervisor:
         while turns:
             kernel, to_give = turns.popleft()
             child, started = self._children[kernel], time.monotonic()
+            fairness.hand_to(child.process)
             if to_give is None:
                 child.process.send("")
             elif to_give:  # a replay goes without the profiler, which may be what failed
@@ -184,6 +199,7 @@ class Supervisor:
             reply = child.next_reply(self._deadline_s(task, kernel), spent_s=spent_s[kernel] - compiling_s[kernel])
             compiling_s[kernel] += child.compiling_s
             spent_s[kernel] += time.monotonic() - started
+            self._note_libraries(kernel, child)
             if isinstance(reply, Paused):
                 turns.append((kernel, None))
             elif isinstance(reply, Done):
@@ -203,6 +219,13 @@ class Supervisor:
                     spent_s[kernel] = compiling_s[kernel] = 0.0
                     turns.extend([(kernel, [task])] * (kernel not in self._load_failures))
         return {kernel: (outcomes[kernel], spent_s[kernel]) for kernel in task.kernels}
+
+    def _note_libraries(self, kernel: str, child: Conversation) -> None:
+        new, child.libraries = tuple(one for one in child.libraries if (kernel, one) not in self._libraries), ()
+        if new:
+            self._libraries.update((kernel, one) for one in new)
+            device = self._device.id
+            self._news.append(KernelLoaded(arch=self._request.arch, kernel=kernel, device=device, libraries=new))
 
     def _deadline_s(self, task: Task, kernel: str) -> float:
         spec = self._kernels[kernel]
@@ -265,7 +288,8 @@ class Supervisor:
         If `may_retry` is true, a child that crashes here is dismissed so that the caller starts another, because one
         stray kill must not cost the run a device.
         """
-        child = self._children[kernel]
+        child, build = self._children[kernel], self._kernels[kernel].build
+        context = cannot_start(build.name) if build.name else ""
         hello = Hello(
             request=self._request,
             kernel=self._kernels[kernel],
@@ -285,7 +309,7 @@ class Supervisor:
             self._factory.stop_forking()
             return
         if isinstance(reply, Refused):
-            raise DeviceUnusable(reply.reason)
+            raise DeviceUnusable(context + reply.reason)
         if isinstance(reply, Outcome):
             self._dismiss(kernel)
             if child.profiling:
@@ -294,8 +318,10 @@ class Supervisor:
             if reply.verdict == Verdict.CRASHED and may_retry and not self._aborted:
                 return
             if not is_ready:
-                raise DeviceUnusable(child.with_last_words(reply))
+                raise DeviceUnusable(context + child.with_last_words(reply))
         failure = reply.failure if isinstance(reply, Loaded) else reply
         if isinstance(failure, Outcome):
             self._dismiss(kernel)  # a child whose kernel failed to load has nothing more to do
+            if build.name and not self._aborted:  # that is the fault of the build, and of no case
+                raise DeviceUnusable(f"{context}{failure.reason}")
             self._load_failures[kernel] = failure

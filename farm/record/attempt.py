@@ -34,7 +34,7 @@ _FAILURES = frozenset((Verdict.MISMATCH, Verdict.CRASHED, Verdict.TIMEOUT, Verdi
 _UNRUN = frozenset((Verdict.UNSUPPORTED, Verdict.NOT_RUN))
 
 
-Purpose = Literal["planned", "replay", "retiming", "experiment", "hunt"]
+Purpose = Literal["planned", "replay", "retiming", "cliff", "experiment", "hunt"]
 BESIDE_THE_PLAN = ("experiment", "hunt")  # their attempts never count in a run's results
 StopReason = Literal["steady", "samples", "budget"]
 
@@ -60,6 +60,8 @@ class Timing(Frozen):
     starved: bool = False  # on a CPU: its threads kept waiting for cores that other processes had
     graph_s: float | None = None  # the time per launch in a replayed graph; never mixed with `samples_s`
     telemetry: Telemetry | None = None
+    turns_s: tuple[float, ...] | None = None  # when builds are compared: the median sample of each turn
+    counters: dict[str, float] | None = None  # with `--counters` on a CPU: each count, for one launch
 
     @property
     def median_s(self) -> float:
@@ -84,6 +86,13 @@ class Trace(Frozen):
     fell_back: str | None = None
 
 
+class Fingerprint(Frozen):
+    """This holds checksums of an attempt's inputs and of its first output."""
+
+    inputs: int
+    output: int
+
+
 class Outcome(Frozen):
     """An outcome is the result of an attempt. The child reports it, or the supervisor does if the child died."""
 
@@ -94,6 +103,7 @@ class Outcome(Frozen):
     validation: ValidationReport | None = None
     timing: Timing | None = None
     trace: Trace | None = None
+    fingerprint: Fingerprint | None = None  # set only when builds are compared
     log: str | None = None  # a traceback, or the end of the child's output
 
 
@@ -105,6 +115,7 @@ class Attempt(Frozen):
     duration_s: float
     round: int = 0  # which round of a soak this is
     is_replay: bool = False  # whether it repeats a failure, to find what is to blame
-    is_retiming: bool = False  # whether it times again a case that seemed slower than in the baseline
+    is_retiming: bool = False  # whether it times a case again, for a comparison with a baseline or another build
+    is_for_a_cliff: bool = False  # whether it times a case again to confirm a cliff; comparisons leave it out
     environment: EnvironmentShift | None = None  # how its child differed from what the device last announced
     outcome: Outcome

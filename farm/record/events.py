@@ -14,6 +14,7 @@ from farm.gemm.case import Case
 from farm.record.attempt import Attempt
 from farm.record.explanation import Explanation, HuntState
 from farm.record.fleet import Device
+from farm.record.libraries import Library
 
 
 class _Event(Frozen):
@@ -67,6 +68,16 @@ class Attempted(_Event):
     @property
     def has_a_failure(self) -> bool:
         return any(attempt.outcome.verdict.is_failure for attempt in self.attempts)
+
+
+class KernelLoaded(_Event):
+    """A kernel's child has loaded these library files, which no earlier child of the kernel on this device had."""
+
+    event: Literal["kernel_loaded"] = "kernel_loaded"
+    arch: str
+    kernel: str
+    device: str
+    libraries: tuple[Library, ...]
 
 
 class CrashedBetweenCases(_Event):
@@ -179,6 +190,7 @@ Event = Annotated[
     | DeviceBlamed
     | Resumed
     | Attempted
+    | KernelLoaded
     | CrashedBetweenCases
     | LineLost
     | ArchUnavailable

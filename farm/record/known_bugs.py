@@ -14,6 +14,7 @@ from farm.gemm.archs import selects
 from farm.gemm.case import Case
 from farm.gemm.problem import Problem
 from farm.gemm.traits import trait
+from farm.kernels.spec import without_build
 from farm.record.attempt import Attempt, Outcome, Verdict
 from farm.record.fleet import Device
 
@@ -60,7 +61,7 @@ class KnownBug(Frozen):
         if self.case_ids and case.case_id not in self.case_ids:
             return False
         if (self.archs and not any(selects(selector, device.arch) for selector in self.archs)) or (
-            self.kernels and not _any_glob(self.kernels, kernel)
+            self.kernels and not any(_any_glob(self.kernels, name) for name in (kernel, without_build(kernel)))
         ):
             return False
         for wanted, found in ((self.versions, device.versions), (self.switches, device.switches)):

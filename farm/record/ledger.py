@@ -15,6 +15,7 @@ from farm.record.events import DeviceBlamed, Event, Tried
 from farm.record.explanation import Explanation, HuntState
 from farm.record.fleet import Device
 from farm.record.known_bugs import KnownBug
+from farm.record.libraries import Library
 from farm.record.plan import Plan, PlannedCase
 
 _LOST_FAILURE = Outcome(verdict=Verdict.ERROR, reason="it failed, but the line of the journal that says how is damaged")
@@ -28,6 +29,10 @@ class Ledger:
         self.tried: dict[str, list[Tried]] = defaultdict(list)
         self.explanations: dict[str, dict[int, Explanation]] = defaultdict(dict)  # by number
         self.hunts: dict[str, HuntState] = {}
+        self.libraries: dict[tuple[str, str], dict[Library, None]] = defaultdict(dict)  # by arch and kernel
+        # When builds are compared, this holds the attempts that ran side by side, by arch and case id.
+        self.side_by_side: dict[tuple[str, str], list[tuple[Attempt, ...]]] = defaultdict(list)
+        self.timed_for_cliffs: set[tuple[str, str]] = set()  # arch and case id
         self._attempts: dict[tuple[str, str, str], list[Attempt]] = defaultdict(list)
         self.devices: dict[str, Device] = {}  # by id, each as it was last announced
         # By an attempt's `id()`, its device as it was then, if it has since been announced with another environment.
@@ -42,6 +47,12 @@ class Ledger:
         if event.event == "attempted":
             for attempt in event.attempts:
                 self._add(attempt)
+            if attempt.is_for_a_cliff:
+                self.timed_for_cliffs.add((attempt.arch, attempt.case_id))
+            elif self._plan.settings.compares_builds:
+                self.side_by_side[attempt.arch, attempt.case_id].append(event.attempts)
+        elif event.event == "kernel_loaded":
+            self.libraries[event.arch, event.kernel] |= dict.fromkeys(event.libraries)
         elif event.event == "device_ready":
             self._announce(event.device)
         elif event.event == "device_blamed":

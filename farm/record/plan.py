@@ -59,6 +59,18 @@ class Plan(Frozen):
     def kernels_to_run(self, planned: PlannedCase) -> tuple[str, ...]:
         return tuple(kernel.name for kernel in self.kernels if kernel.name not in planned.unsupported)
 
+    @property
+    def rivals(self) -> list[tuple[KernelSpec, KernelSpec]]:
+        """Return each pair of kernels to compare: one under the first build, and the same under a later one."""
+        firsts: dict[str, KernelSpec] = {}
+        pairs = ((firsts.setdefault(one.bare_name, one), one) for one in self.kernels if one.build.name)
+        return [(first, later) for first, later in pairs if first is not later]
+
+    @property
+    def compares(self) -> bool:
+        """Return whether the run's results are compared with something: a baseline, or its own first build."""
+        return self.baseline is not None or self.settings.compares_builds
+
     def case_keys(self) -> set[Key]:
         return {
             (arch.arch, kernel.name, planned.case.case_id)

@@ -11,6 +11,7 @@ from pydantic import Field
 from farm.base.frozen import Frozen
 from farm.record.attempt import Timing, Verdict, spread_of
 from farm.record.fleet import Device
+from farm.record.libraries import LoadedLibraries
 from farm.record.likeness import Likeness
 
 Key = tuple[str, str, str]  # arch, kernel, case id
@@ -31,6 +32,7 @@ class Measure(Frozen):
     error: float  # the relative standard error of its own samples, which is only part of the noise between runs
     yardstick_s: float | None = None
     starved: bool = False
+    counters: dict[str, float] | None = None
 
     @classmethod
     def of(cls, timing: Timing, device: str) -> "Measure":
@@ -44,6 +46,7 @@ class Measure(Frozen):
             error=_ERROR_PER_SPREAD * spread / math.sqrt(len(timing.samples_s)),
             yardstick_s=timing.yardstick_s,
             starved=timing.starved,
+            counters=timing.counters,
         )
 
 
@@ -63,6 +66,8 @@ class Reading(Frozen):
     duration_s: float = 0.0
     likeness: Likeness | None = None
     measures: tuple[Measure, ...] = ()
+    calls: int | None = None
+    device_kernels: tuple[str, ...] = ()
 
     @property
     def key(self) -> Key:
@@ -74,6 +79,7 @@ class Readings(Frozen):
     simulated: bool
     devices: tuple[Device, ...]
     results: tuple[Reading, ...]
+    libraries: tuple[LoadedLibraries, ...] = ()
     # The id of the run's own --baseline, against which it retimed the cases that seemed slower. It is not stored.
     baseline_run_id: str | None = Field(default=None, exclude=True)
 

@@ -25,6 +25,7 @@ class Request(Frozen):
     tag: str | None = Field(default=None, min_length=1, max_length=200)
     archs: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()
+    build: tuple[str, ...] = ()
     takes: Annotated[tuple[str, ...], BeforeValidator(parse_takes)] = ()
     address: str | None = None
     simulate: bool = False
@@ -44,6 +45,7 @@ class Request(Frozen):
     time_budget: float = Field(default=defaults.TIME_BUDGET_S, gt=0)
     rotating: int | None = Field(default=None, ge=0)
     graph: bool = False
+    counters: bool = False
     known_bugs: tuple[str, ...] = ()
     max_failures: int | None = Field(default=None, ge=1)
     blame_budget: int = Field(default=defaults.BLAME_BUDGET, ge=0)
@@ -79,7 +81,7 @@ class Request(Frozen):
             require_utf8(value)
         return value
 
-    @field_validator("known_bugs", "exclude_device", "node", "include_dirs", "filter", mode="before")
+    @field_validator("known_bugs", "exclude_device", "node", "include_dirs", "filter", "build", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
@@ -90,7 +92,15 @@ class Request(Frozen):
             raise ValueError("give a suite, a time to hunt for, or both")
         if self.hunt_seed is not None and not self.hunt:
             raise ValueError("--hunt-seed needs --hunt")
+        if self.baseline and self.compares_builds:
+            raise ValueError("later builds are compared with the first, so --baseline cannot go with several --build")
+        if self.counters and self.no_timing:
+            raise ValueError("--counters counts timed cases, so it cannot go with --no-timing")
         return self
+
+    @property
+    def compares_builds(self) -> bool:
+        return len({argument.partition(":")[0] for argument in self.build}) > 1
 
     @property
     def is_partial(self) -> bool:
@@ -110,11 +120,16 @@ class Request(Frozen):
         usual_mib = defaults.SIMULATED_ROTATING_MIB if self.simulate else defaults.ROTATING_MIB
         rotating_mib = usual_mib if self.rotating is None else self.rotating
         timing = TimingSettings(
-            samples=self.samples, rotating_mib=rotating_mib, budget_s=self.time_budget, graph=self.graph
+            samples=self.samples,
+            rotating_mib=rotating_mib,
+            budget_s=self.time_budget,
+            graph=self.graph,
+            counters=self.counters,
         )
         return Settings(
             checks=CheckSettings(**self.model_dump(include=set(CheckSettings.model_fields))),
             trace=not self.no_trace,
             timing=None if self.no_timing else timing,
             timeout_s=self.timeout,
+            compares_builds=self.compares_builds,
         )

@@ -31,6 +31,7 @@ class TimingSettings(Frozen):
     rotating_mib: int = Field(default=defaults.ROTATING_MIB, ge=0)
     budget_s: float = Field(default=defaults.TIME_BUDGET_S, gt=0, allow_inf_nan=False)
     graph: bool = False
+    counters: bool = False
 
 
 class Settings(Frozen):
@@ -38,6 +39,7 @@ class Settings(Frozen):
     timing: TimingSettings | None = TimingSettings()
     trace: bool = True  # whether to record the names of the device kernels
     timeout_s: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    compares_builds: bool = False
 
     def with_seed(self, seed: int | None) -> "Settings":
         return (

@@ -15,6 +15,7 @@ from farm.report import comparison as changes
 from farm.report import wording
 from farm.report.findings.hunt import HUNT_HEADER, hunt_paths, hunt_rows
 from farm.report.findings.wording import cause_of, groups_title, unexplained_groups, worded_findings
+from farm.report.profiling import counter_notes
 from farm.results.compare.types import Comparison
 from farm.results.summary.types import Summary, count_verdicts
 from farm.store.finding_files import FINDINGS, FOUND_SUITE
@@ -94,14 +95,14 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
             say(f"  and {sum(group.size for group in rest):,} more in {count_of(len(rest), 'group')}, in summary.md")
         say(f"  To see one case in full: farm show {shlex.quote(str(folder))} --case {groups[0].smallest_case_id}")
     if comparison := summary.comparison:
-        regressions = changes.changes_table(comparison, only_regressions=True)
-        for table in (regressions, changes.environment_table(comparison)) if regressions.rows else ():
-            _print_titled(console, table, _MAX_REGRESSIONS)
-        say(f"Baseline: {changes.counts_text(comparison)}", "bold")
+        for table in changes.brief_tables(comparison):
+            _print_titled(console, table, _MAX_CHANGES if comparison.base_build else _MAX_REGRESSIONS)
+        say(f"{changes.title(comparison)}: {changes.counts_text(comparison)}", "bold")
         for note in changes.notes(comparison):
             say(f"  {note}")
     for workload in summary.workload:
         section(wording.workload_title(workload), wording.costliest(workload), limit=_MAX_COSTLIEST)
+    section(wording.CLIFFS_TITLE, list(map(str, summary.cliffs)))
     section(wording.left_out_title(summary), wording.left_out(summary))
     closest = wording.closest_rows(summary)[:_MAX_REMARKS]
     margins = [f"{case} on {where} used {used} of the allowed error" for used, _, case, _, where in closest]
@@ -110,6 +111,7 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
     section("Incomplete", gaps, limit=len(gaps), style="bold yellow")
     section("Unsupported", wording.unsupported_reasons(summary.results))
     section(wording.FELL_BACK_TITLE, wording.fallbacks(summary), style="bold yellow")
+    section("Counters", list(counter_notes(summary)))
     section("Notes", wording.notes(summary))
     can_resume = (summary.counts[Verdict.NOT_RUN] or _has_hunting_left(summary)) and summary.devices
     say(f"Results in {folder}" + (f"; to run the rest: farm resume {shlex.quote(str(folder))}" if can_resume else ""))

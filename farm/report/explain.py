@@ -4,6 +4,7 @@ from farm.base.errors import InputError
 from farm.base.text import count_of, printable, time_text
 from farm.record.attempt import Timing
 from farm.report.findings.wording import Worded, cause_of, upstream_path, worded_findings
+from farm.report.profiling import counters_text, profiler_command
 from farm.report.wording import blame_text, speed_text
 from farm.results.summary.types import Result, Summary
 
@@ -55,6 +56,7 @@ def explain(result: Result, summary: Summary | None = None) -> str:
         "defined at": result.source,
         "ran on": result.device,
         **(_speed_facts(result, timing) if timing else {}),
+        "to profile it": summary is not None and profiler_command(summary.run_id, result),
         "device kernels": trace and ", ".join(trace.device_kernels),
         "fell back": trace and trace.fell_back,
         "warnings": trace and "; ".join(trace.warnings),
@@ -76,5 +78,6 @@ def _speed_facts(result: Result, timing: Timing) -> dict[str, str | None]:
         "samples": f"{len(timing.samples_s)}, each of {count_of(timing.launches_per_sample, 'launch')}{spread}{stop}",
         "host time": time_text(timing.host_s) + " (launch-bound)" * timing.launch_bound if timing.host_s else None,
         "graph replay": time_text(timing.graph_s) if timing.graph_s else None,
+        "counts for one launch": counters_text(timing.counters or {}),
         "sensors": ", ".join(f"{value:,.0f} {unit}" for value, unit in sensors if value),
     }

@@ -13,6 +13,7 @@ from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 from farm.base.errors import ExitCode
 from farm.base.text import count_of, printable
 from farm.record.attempt import Verdict
+from farm.report import wording
 from farm.report.findings.hunt import hunt_paths
 from farm.report.findings.wording import Worded, cause_of, gist, upstream_path, worded_findings
 from farm.results.compare.types import Change
@@ -102,9 +103,10 @@ def _gap_of_the_hunt(summary: Summary, arch: str) -> str | None:
 
 def _regressions(summary: Summary, arch: str, kernel: str, suite_name: str) -> Iterator[TestCase]:
     """Yield a failed test case for each regression, except for broken cases, which are failures already."""
+    base = wording.base_text(summary)
     for change in summary.comparison.regressions if summary.comparison else ():
         if (change.arch, change.kernel) == (arch, kernel) and change.change != Change.BROKEN:
-            case = TestCase(printable(f"{change.title} [{change.case_id}] against the baseline"), suite_name, 0)
+            case = TestCase(printable(f"{change.title} [{change.case_id}] against {base}"), suite_name, 0)
             message = change.reason or f"takes {change.ratio:.2f} times as long"
             case.result = [Failure(printable(message), change.change.value)]
             yield case

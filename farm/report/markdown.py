@@ -9,6 +9,7 @@ from farm.report import wording
 from farm.report.findings.hunt import HUNT_HEADER, hunt_rows
 from farm.report.findings.wording import cause_of, groups_title, unexplained_groups, upstream_path, worded_findings
 from farm.report.markup import MAX_ROWS, bullets, document, escaped, table, verbatim
+from farm.report.profiling import counter_notes
 from farm.results.compare.types import Comparison
 from farm.results.summary.types import Result, Summary
 
@@ -69,9 +70,10 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield from _explanations(summary)
     yield table("Hunt", HUNT_HEADER, hunt_rows(summary))
     if summary.comparison:
-        yield f"## Baseline: {escaped(changes.counts_text(summary.comparison))}"
+        yield f"## {changes.title(summary.comparison)}: {escaped(changes.counts_text(summary.comparison))}"
         yield from _comparison_blocks(summary.comparison)
     yield from (bullets(escaped(wording.workload_title(one)), wording.costliest(one)) for one in summary.workload)
+    yield bullets(wording.CLIFFS_TITLE, list(map(str, summary.cliffs)))
     yield bullets(wording.left_out_title(summary), wording.left_out(summary))
     verdicts = wording.verdicts_to_show(summary)
     yield table(
@@ -104,7 +106,13 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield table(wording.CLOSEST_TITLE, wording.CLOSEST_HEADER, wording.closest_rows(summary))
     yield bullets("Known bugs", [f"{result.title}: {result.reason}" for result in summary.results if result.known_bug])
     yield bullets("Unsupported", wording.unsupported_reasons(summary.results))
+    yield bullets("Counters", list(counter_notes(summary)))
     yield bullets("Notes", wording.notes(summary))
+    yield table(
+        "Libraries loaded",
+        ("arch", "kernel", "file", "id"),
+        [(path.arch, path.kernel, one.path, one.id) for path in summary.paths for one in path.libraries],
+    )
     yield table(
         "Devices",
         ("device", "arch", "model", "compute units", "memory", "versions"),

@@ -59,7 +59,7 @@ class _FurtherWork:
 
     def note(self, event: Attempted) -> None:
         attempt = event.attempts[0]
-        if attempt.is_retiming:
+        if attempt.is_retiming or attempt.is_for_a_cliff:
             self.retimings += 1
         elif attempt.is_replay:
             self.replays += 1
@@ -105,7 +105,7 @@ class _ArchProgress(CaseCount):
         self.name = arch.arch + " (simulated)" * plan.simulated
         self.is_on_a_cluster = plan.request.address not in (None, LOCAL)
         self.overhead_flops = _OVERHEAD_FLOPS["cpu" if arch.arch == CPU or plan.simulated else "gpu"]
-        may_retime = plan.baseline is not None and plan.settings.timing is not None
+        may_retime = plan.compares and plan.settings.timing is not None
         self.further = _FurtherWork(may_retime, may_replay=plan.request.blame_budget > 0, soak_s=plan.request.soak)
         self.cost_done = 0.0  # in this session
         self.cost_left = self.times_each * sum(map(self.cost, self.cases))

@@ -9,6 +9,7 @@ from farm.base.errors import ExitCode
 from farm.base.text import count_of, duration_text, time_text, title_of
 from farm.gemm.features import features_not_taken
 from farm.kernels.c.library import LIBRARY_NAME
+from farm.kernels.spec import without_build
 from farm.record.attempt import Verdict
 from farm.report.findings.hunt import hunt_paths, hunt_text, replay_notes
 from farm.results.compare.types import Change
@@ -28,6 +29,7 @@ WITH_CAVEATS = " WITH CAVEATS"
 CLOSEST_TITLE = "Passing cases that came closest to their error bounds"
 CLOSEST_HEADER = ("allowance used", "error / bound", "case", "id", "where")
 COVERED_HEADER = "ran without fallback"
+CLIFFS_TITLE = "Speed cliffs"
 FELL_BACK_TITLE = "Fell back to another path"
 
 
@@ -53,14 +55,17 @@ def headline(summary: Summary) -> str:
     left = f", {len(summary.left_out):,} left out" if summary.left_out else ""
     counts = summary.comparison.counts if summary.comparison else {}
     doubts = ", ".join(f"{counts[one]:,} {one}" for one in (Change.UNCLEAR, Change.INCOMPARABLE) if counts.get(one))
-    doubts = "".join(
-        f"; {doubt}" for doubt in (*summary.caveats, doubts and f"against the baseline, {doubts}") if doubt
-    )
+    base = base_text(summary)
+    doubts = "".join(f"; {doubt}" for doubt in (*summary.caveats, doubts and f"against {base}, {doubts}") if doubt)
     took = f" in {duration_text(summary.duration_s)}"
     if summary.hunt and not summary.suites:
         return f"{status}: {hunt_text(summary, took)}{doubts}"
     hunt = f"; {hunt_text(summary)}" if summary.hunt else ""
     return f"{status}: {findings}{counts_text(summary.counts)}{left}{took}{hunt}{doubts}"
+
+
+def base_text(summary: Summary) -> str:
+    return summary.comparison.base_name if summary.comparison and summary.comparison.base_build else "the baseline"
 
 
 def work_text(summary: Summary) -> str:
@@ -118,7 +123,7 @@ def unsupported_reasons(results: Iterable[Result]) -> list[str]:
 def _held_back_line(kernel: str, features_of_cases: list[list[str]]) -> str:
     names = sorted({name for features in features_of_cases for name in features})
     advice = f"add {json.dumps(names)} to its @farm.declare(takes=...)"
-    if LIBRARY_NAME.fullmatch(kernel.rpartition(":")[0]):
+    if LIBRARY_NAME.fullmatch(without_build(kernel).rpartition(":")[0]):
         advice = f"add {' | '.join(f'FARM_TAKES_{name.upper()}' for name in names)} to its FARM_DECLARE"
     return (
         f"{count_of(len(features_of_cases), 'case')} held back from {kernel}: to run them, "
@@ -174,7 +179,8 @@ def notes(summary: Summary) -> list[str]:
         (varying, "gave different results from launch to launch (non-deterministic), all within the error bound"),
     )
     counted = (f"{count_of(count, 'case')} {text}" for count, text in remarks if count)
-    return [*summary.notices, *idle, *replay_notes(summary), *counted]
+    cliffs = set(map(str, summary.cliffs))  # they have a section of their own
+    return [*(notice for notice in summary.notices if notice not in cliffs), *idle, *replay_notes(summary), *counted]
 
 
 def relative_speed_header(summary: Summary) -> str:

@@ -18,8 +18,9 @@ from farm.base.defaults import LOCAL
 from farm.base.errors import InputError
 from farm.gemm.archs import is_arch, known_members, parse_selector
 from farm.gemm.capacity import capacity_of
-from farm.kernels.kinds import build_to_start, find_kernels, kind_of
-from farm.kernels.spec import KernelSpec
+from farm.kernels.builds import parse_builds
+from farm.kernels.kinds import build_to_start, find_kernels, refreshed
+from farm.kernels.spec import KernelSpec, without_build
 from farm.pool.choose import PoolTarget
 from farm.pool.protocol import Survey
 from farm.record.events import Finished, Notice, Resumed
@@ -80,7 +81,7 @@ def read_inputs(
     request: Request, *, runs_here: bool, suites: Sequence[Suite] = (), kernels: Sequence[KernelSpec] = ()
 ) -> Inputs:
     """Read the files that a request names. `suites` and `kernels`, if given, replace those of the request."""
-    kernels = tuple(kernels) or find_kernels(request.kernels, runs_here=runs_here)
+    kernels = tuple(kernels) or find_kernels(request.kernels, runs_here=runs_here, builds=parse_builds(request.build))
     kernels = tuple(kernel.model_copy(update={"takes": request.takes}) for kernel in kernels)
     known_bugs = load_known_bugs(request.known_bugs)
     suites = list(suites) or load_suites(request.suites, request.include_dirs, request.filter)
@@ -196,12 +197,12 @@ def failures_again(folder: Path, changes: dict[str, Any]) -> tuple[Request, Inpu
     if "address" in changes or changes.get("simulate"):
         inherited |= {"address": None, "simulate": False}
     request = Request.of(**plan.request.model_dump() | inherited | changes)
-    names = {result.kernel for result in failures}
+    names = {without_build(result.kernel) for result in failures}
     runs_here = request.simulate or not (request.address or "").removeprefix(LOCAL)
     kernels = [
-        kind_of(one).refreshed(one, runs_here=runs_here)
+        refreshed(one, runs_here=runs_here)
         for one in plan.kernels
-        if one.name in names and "kernels" not in changes
+        if without_build(one.name) in names and changes.keys().isdisjoint(("kernels", "build"))
     ]
     # The suite has a name of its own, so that its metrics never replace those of the whole suite.
     suites = [Suite(RERUN_SUITE, entries=entries)]

@@ -28,7 +28,7 @@ class WithinBudget(EachCaseOnce):
     def __init__(self, state: ArchState) -> None:
         super().__init__(state)
         plan = self._plan
-        share = _SHARE_WITH_A_BASELINE if plan.baseline else _SHARE_FOR_CASES
+        share = _SHARE_WITH_A_BASELINE if plan.compares else _SHARE_FOR_CASES
         self._allowed = timedelta(seconds=share * (plan.request.budget or 0))
         self._ends_at = None if state.resumed_after else plan.started_at + self._allowed
         self._least_rate = _SLOW_CPU_RATE if self._arch == CPU or plan.simulated else _SLOW_GPU_RATE

@@ -29,6 +29,7 @@ class Assignment:
     is_replay: bool = False
     in_new_process: bool = False
     is_retiming: bool = False
+    is_for_a_cliff: bool = False
     beside_the_plan: Literal["experiment", "hunt"] | None = None
     seed: int | None = None  # replaces the run's
     max_deadline_s: float = math.inf
@@ -39,7 +40,9 @@ class Assignment:
 
     @property
     def purpose(self) -> Purpose:
-        return self.beside_the_plan or ("replay" if self.is_replay else "retiming" if self.is_retiming else "planned")
+        if self.is_retiming:
+            return "cliff" if self.is_for_a_cliff else "retiming"
+        return self.beside_the_plan or ("replay" if self.is_replay else "planned")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 The scheduler reads no clock, starts no process and does no I/O. Each arch has its own queue, so a slow or missing
 arch holds up no other. Only the scheduler runs anything twice: a case whose device was lost, a failure that is being
-replayed, the passes of a bad device, and a case that seems slower than in the baseline.
+replayed, the passes of a bad device, and a case whose time is in doubt.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,11 +25,13 @@ from farm.record.plan import Plan
 from farm.schedule.arch_queue import ArchQueue
 from farm.schedule.budget import WithinBudget
 from farm.schedule.cases import EachCaseOnce
+from farm.schedule.cliff_checks import CliffChecks
 from farm.schedule.decisions import ArchDone, Decision
 from farm.schedule.every_device import EveryDevice
 from farm.schedule.explain.source import Explaining
 from farm.schedule.hunt.source import Hunt
 from farm.schedule.inquiries import Inquiries
+from farm.schedule.rematches import Rematches
 from farm.schedule.retiming import Retiming
 from farm.schedule.source import ArchState, WorkSource
 
@@ -40,7 +42,15 @@ def _planned_work(state: ArchState) -> WorkSource:
 
 
 # Each arch has one of each, and an earlier source is served first.
-SOURCES: list[Callable[[ArchState], WorkSource]] = [Inquiries, _planned_work, Retiming, Explaining, Hunt]
+SOURCES: list[Callable[[ArchState], WorkSource]] = [
+    Inquiries,
+    _planned_work,
+    Retiming,
+    Rematches,
+    CliffChecks,
+    Explaining,
+    Hunt,
+]
 
 
 class Scheduler:

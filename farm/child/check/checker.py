@@ -16,6 +16,7 @@ from farm.child.check.block import Block, block_at, screen_tiles
 from farm.child.check.causes.inquiry import Inquiry
 from farm.child.check.causes.kinds import FLUSHES, STALE_ANSWER, Cause, Kind
 from farm.child.check.diagnose import Diagnosis
+from farm.child.check.fingerprint import fingerprint_of
 from farm.child.check.flushing import is_right_if_flushing
 from farm.child.check.full_reference import is_cheap, output_tiles, reference_blocks, reference_tile
 from farm.child.check.guards import Guards, has_sentinel_or_overflow, reset_output, sentinel_byte, stray_writes
@@ -29,6 +30,7 @@ from farm.child.check.tally import ErrorTally
 from farm.child.check.timed import CopiedOperands, TimedOutputs, Written, WrongOutput
 from farm.child.check.wrong_blocks import name_the_wrong_block
 from farm.gemm.interface import Numerics
+from farm.record.attempt import Fingerprint
 from farm.record.settings import CheckSettings
 from farm.record.validation import Check, ValidationReport
 
@@ -117,6 +119,11 @@ class Checker:
     def forget_timed(self, written: Written) -> None:
         """Make outputs ready again without judging them."""
         self._timed.reset(written)
+
+    def fingerprint(self) -> Fingerprint:
+        """Return checksums of the inputs and the first output. Call this once `run` has passed."""
+        assert self._first_output
+        return fingerprint_of(self.operands.inputs.values(), self._first_output)
 
     def report(self) -> ValidationReport:
         return self._card.report(self._problem.case)

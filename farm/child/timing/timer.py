@@ -7,7 +7,9 @@ device take their turns. The executor drives the timer, and puts its `Timing` in
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from statistics import median
 
@@ -16,6 +18,7 @@ from farm.child.check.operands import Operands
 from farm.child.check.timed import Written
 from farm.child.check.views import gemm_of
 from farm.child.timing.clock import Clock
+from farm.child.timing.counters import Counters
 from farm.child.timing.rotation import Rotation
 from farm.child.timing.yardstick import Yardstick
 from farm.gemm.hints import NO_HINTS, Hints
@@ -30,6 +33,10 @@ _BLOCK_S = 0.001
 _MAX_LAUNCHES_PER_BLOCK = 64
 _SHORT_LAUNCHES_PER_BLOCK = 12
 _SAMPLES_PER_TURN = 5
+# Builds that are compared take this many turns each, and no longer ones than they must, so that noise hits them alike.
+_RIVAL_TURNS, _RIVAL_TURN_S = 10, 0.005
+# Linux shares a CPU's few counters out every 4 ms or so, and each must get its part.
+_COUNTING_S, _MAX_COUNTING_TURNS = 0.04, 16
 # The median is steady once it has stayed within this share of itself for so many turns.
 _STEADY_WITHIN = 0.01
 _STEADY_TURNS = 3
@@ -62,7 +69,10 @@ class Timer:
         settings: TimingSettings,
         hints: Hints = NO_HINTS,
         burst: Burst | None = None,
+        *,
+        has_a_rival: bool = False,
     ) -> None:
+        self._has_a_rival = has_a_rival
         self._burst = burst
         if burst:  # the first use may compile something, which the budget must not pay for
             burst([])
@@ -72,6 +82,7 @@ class Timer:
         self._host_s: list[float] = []
         self._yardstick = Yardstick()
         self._medians_s: list[float] = []
+        self._turns_s: list[float] = []
 
     def prepare(
         self,
@@ -83,12 +94,14 @@ class Timer:
         """Warm the kernel up, and copy its operands. The time of a checked launch may make a warm-up needless."""
         self._launch_s = self._warm_up(ready(gemm_of(operands)), warm_launch_s)
         self._per_block = min(_MAX_LAUNCHES_PER_BLOCK, math.ceil(_BLOCK_S / self._launch_s))
+        fitting = int(_RIVAL_TURN_S / self._launch_s) if self._has_a_rival else _SAMPLES_PER_TURN
+        self._per_turn = min(_SAMPLES_PER_TURN, max(1, fitting))
         # After a wait, a short first launch finds the device idle and its code out of cache.
         self._turn_lead_in = int(self._per_block > 1)
         # On a CPU the yardstick pushes the kernel out of cache too, which shows in a block of short launches.
         self._block_lead_in = int(not self._clock.is_asynchronous and self._per_block >= _SHORT_LAUNCHES_PER_BLOCK)
         rotating_mib = self._settings.rotating_mib if self._hints.rotating_mib is None else self._hints.rotating_mib
-        return Rotation(operands, rotating_mib * 2**20, self._launches_for(_SAMPLES_PER_TURN), arena)
+        return Rotation(operands, rotating_mib * 2**20, self._launches_for(self._per_turn), arena)
 
     def run(
         self, rotation: Rotation, end_turn: Callable[[], None], are_right: Callable[[Written], bool]
@@ -99,14 +112,36 @@ class Timer:
             end_turn()
             affordable = int((self._settings.budget_s - self._spent_s) / (per_block * launch_s))
             wanted = (self._settings.samples or _MAX_SAMPLES) - len(self._samples_s)
-            gemms, written = rotation.take(self._launches_for(max(1, min(_SAMPLES_PER_TURN, affordable, wanted))))
+            samples = max(1, min(self._per_turn, affordable, wanted))
+            gemms, written = rotation.take(self._launches_for(samples))
             self._take_turn(gemms)
+            self._turns_s.append(median(self._samples_s[-samples:]))
             started = time.perf_counter()
             if not are_right(written):
                 return None
             self._spent_s += time.perf_counter() - started  # a kernel whose launches differ is slow to check
             self._medians_s.append(launch_s := max(median(self._samples_s), 1e-9))
         return self._timing(per_block, rotation, stopped_by)
+
+    def count(
+        self, counters: Counters, rotation: Rotation, are_right: Callable[[Written], bool]
+    ) -> dict[str, float] | None:
+        """Make some more launches, and return the counts for one of them. Return None if one is wrong."""
+        totals: Counter[tuple[str, int]] = Counter()
+        launches = self._launches_for(self._per_turn)
+        turns = min(_MAX_COUNTING_TURNS, math.ceil(_COUNTING_S / (launches * self._medians_s[-1])))
+        for _ in range(turns):
+            gemms, written = rotation.take(launches)
+            run: Callable[[], object] = self._burst(gemms) if self._burst else partial(self._launch_each, gemms)
+            with kept_float_state(), counters.counting(totals):
+                run()
+            if not are_right(written):
+                return None
+        return counters.per_launch(totals, turns * launches)
+
+    def _launch_each(self, gemms: Sequence[Gemm]) -> None:
+        for gemm in gemms:
+            self._launch(gemm)
 
     def _launches_for(self, samples: int) -> int:
         return self._turn_lead_in + samples * (self._block_lead_in + self._per_block)
@@ -148,10 +183,15 @@ class Timer:
         count, recent = len(self._samples_s), self._medians_s[-_STEADY_TURNS:]
         if count >= (self._settings.samples or _MAX_SAMPLES):
             return "samples"
+        if self._has_a_rival and not self._settings.samples:
+            return "samples" if len(self._turns_s) >= _RIVAL_TURNS else self._why_over_budget(per_block * launch_s)
         has_enough = not self._settings.samples and count >= max(_MIN_SAMPLES, (self._hints.iters or 0) / per_block)
         if has_enough and max(recent) <= (1 + _STEADY_WITHIN) * min(recent):
             return "steady"
-        return None if not count or self._can_afford(per_block * launch_s) else "budget"
+        return self._why_over_budget(per_block * launch_s)
+
+    def _why_over_budget(self, block_s: float) -> StopReason | None:
+        return None if not self._samples_s or self._can_afford(block_s) else "budget"
 
     @kept_float_state()
     def _time(self, blocks: Sequence[Sequence[Gemm]], lead_in: Sequence[Gemm] = ()) -> tuple[list[float], list[float]]:
@@ -204,5 +244,6 @@ class Timer:
             host_s=host_s,
             launch_bound=host_s is not None and host_s >= _LAUNCH_BOUND_SHARE * min(self._samples_s),
             starved=self._yardstick.is_starved,
+            turns_s=tuple(self._turns_s) if self._has_a_rival else None,
             yardstick_s=self._yardstick.time_s(self._medians_s[-1]),
         )

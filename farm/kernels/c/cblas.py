@@ -18,7 +18,6 @@ from farm.kernels.c.cblas_calls import ROUTINES, Argument, Routine, Start, first
 from farm.kernels.c.kind import LibraryKind, not_carried, opening_lines, stop_flushing
 from farm.kernels.c.library import with_library
 from farm.kernels.c.opening import open_library, own_symbol
-from farm.kernels.c.vetting import vetted
 from farm.kernels.kind import Binder, ReproSource
 from farm.kernels.spec import KernelSpec
 
@@ -34,8 +33,7 @@ class CblasKind(LibraryKind):
         target = argument.removeprefix(_PREFIX)
         if target == argument or not (".so" in target or "/" in target):
             return None
-        spec = with_library(KernelSpec(name=_PREFIX + Path(target).name, kind=self.name), target, runs_here=runs_here)
-        return vetted(spec, runs_here=runs_here)
+        return with_library(KernelSpec(name=_PREFIX + Path(target).name, kind=self.name), target, runs_here=runs_here)
 
     def why_absent(self, spec: KernelSpec, arch: str) -> str | None:
         return None if arch == CPU else "a CBLAS runs only on the cpu arch"

@@ -4,10 +4,11 @@ from abc import ABC
 from contextlib import suppress
 from pathlib import Path
 
+from farm.base.errors import InputError
 from farm.gemm.case import Case
 from farm.kernels.c.library import location_of, with_library
 from farm.kernels.c.opening import THREAD_VARIABLES, keep_to, open_library
-from farm.kernels.c.vetting import vetted
+from farm.kernels.c.vetting import why_unusable
 from farm.kernels.kind import KernelKind
 from farm.kernels.spec import KernelSpec
 
@@ -15,11 +16,15 @@ _STOP_FLUSHING = "torch.set_flush_denormal(False)  # the library may have turned
 
 
 class LibraryKind(KernelKind, ABC):
+    def vet(self, spec: KernelSpec, *, runs_here: bool) -> None:
+        if problem := why_unusable(spec, runs_here=runs_here):
+            raise InputError(f"kernel {spec.name}: {problem}")
+
     def refreshed(self, spec: KernelSpec, *, runs_here: bool) -> KernelSpec:
         """Read the library again, since the user has probably rebuilt it. If it is gone, keep the stored one."""
         if spec.folder and not Path(location_of(spec)).is_file():
             return spec
-        return vetted(with_library(spec, location_of(spec), runs_here=runs_here), runs_here=runs_here)
+        return with_library(spec, location_of(spec), runs_here=runs_here)
 
     def steer(self, spec: KernelSpec, *, on_gpu: bool, scratch_folder: Path) -> None:
         import torch

@@ -18,7 +18,6 @@ from farm.kernels.c.kind import LibraryKind
 from farm.kernels.c.library import LIBRARY_NAME, with_library
 from farm.kernels.c.native_script import native_source
 from farm.kernels.c.opening import open_library, own_symbol
-from farm.kernels.c.vetting import vetted
 from farm.kernels.kind import Binder, ReproSource
 from farm.kernels.sources import source_of
 from farm.kernels.spec import KernelSpec
@@ -33,7 +32,7 @@ class NativeKind(LibraryKind):
         if not (LIBRARY_NAME.fullmatch(target) and function.isidentifier()) or _is_a_python_module(target):
             return None
         spec = KernelSpec(name=f"{Path(target).name}:{function}", kind=self.name, function=function)
-        return vetted(with_library(spec, target, runs_here=runs_here), runs_here=runs_here)
+        return with_library(spec, target, runs_here=runs_here)
 
     def load(self, spec: KernelSpec, *, on_gpu: bool, scratch_folder: Path | None = None) -> Binder:
         library, name = open_library(spec, scratch_folder), spec.function or ""

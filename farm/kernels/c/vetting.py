@@ -8,24 +8,19 @@ import subprocess
 import sys
 from functools import cache
 
-from farm.base.errors import InputError
 from farm.kernels.spec import KernelSpec
 
 _TIMEOUT_S = 120
 _REFUSAL = "farm cannot use it: "
 
 
-def vetted(spec: KernelSpec, *, runs_here: bool) -> KernelSpec:
-    """Return the kernel, or raise `InputError`. A library for other machines is only searched for the symbol."""
+def why_unusable(spec: KernelSpec, *, runs_here: bool) -> str | None:
+    """Return why the kernel would not load. A library for other machines is only searched for the symbol."""
     if runs_here:
-        problem = _why_it_does_not_load(spec.model_dump_json(exclude={"files"}))
-    else:
-        content, symbol_part = spec.files.get(spec.library or ""), spec.function or "cblas_"
-        is_lacking = content is not None and symbol_part.encode() not in content
-        problem = f"{spec.library} has no symbol {symbol_part}" if is_lacking else None
-    if problem:
-        raise InputError(f"kernel {spec.name}: {problem}")
-    return spec
+        return _why_it_does_not_load(spec.model_dump_json(exclude={"files", "takes"}))
+    content, symbol_part = spec.files.get(spec.library or ""), spec.function or "cblas_"
+    is_lacking = content is not None and symbol_part.encode() not in content
+    return f"{spec.library} has no symbol {symbol_part}" if is_lacking else None
 
 
 @cache

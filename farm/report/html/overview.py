@@ -32,7 +32,7 @@ def lead(summary: Summary, comparison: Comparison | None) -> str:
     if summary.left_out:
         parts.append(f"{count_of(len(summary.left_out), 'case')} left out by --budget")
     if comparison:
-        parts.append(f"{count_of(len(comparison.regressions), 'regression')} against {comparison.base_run_id}")
+        parts.append(f"{count_of(len(comparison.regressions), 'regression')} against {comparison.base_name}")
     if summary.suites and not parts and not summary.caveats:
         parts.append(f"{', '.join(summary.suites)} on {', '.join(summary.archs)}")
     return "; ".join(filter(None, (*parts, hunt_text(summary), *summary.caveats)))
@@ -47,7 +47,7 @@ def facts(summary: Summary, comparison: Comparison | None, exit_code: ExitCode) 
     found = {
         "Run": summary.run_id,
         "Tag": summary.request and summary.request.tag,
-        "Baseline": comparison and comparison.base_run_id,
+        "Baseline": comparison and comparison.base_name,
         "Suites": ", ".join(summary.suites) or None,
         "Started": f"{summary.started_at:%Y-%m-%d %H:%M} UTC",
         "Took": duration_text(summary.duration_s),

@@ -5,7 +5,7 @@ hands the cases that both runs timed in the same way to speed.py.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import geometric_mean
 from typing import Any, Literal
 
@@ -14,8 +14,11 @@ from farm.base.text import count_of
 from farm.gemm.archs import CPU
 from farm.record.attempt import Verdict
 from farm.record.readings import Key, Reading, Readings
+from farm.results.compare.counters import moved_counters
+from farm.results.compare.libraries import library_changes_between
 from farm.results.compare.likeness import environment_changes
 from farm.results.compare.speed import Judgement, judge
+from farm.results.compare.totals import totals_of
 from farm.results.compare.types import CaseChange, Change, Comparison, GroupChange
 from farm.results.compare.yardstick import Pair
 
@@ -25,8 +28,20 @@ def compare(base: Readings, new: Readings, threshold_percent: float, *, new_is_p
 
     `new_is_partial` says that the new run left cases out on purpose. Those cases are then not listed as missing.
     """
-    before, after = ({one.key: one for one in side.results} for side in (base, new))
     speeds = judge_speeds(base, new, threshold_percent)
+    return compare_judged(base, new, speeds, threshold_percent, new_is_partial=new_is_partial)
+
+
+def compare_judged(
+    base: Readings,
+    new: Readings,
+    speeds: Mapping[Key, Judgement],
+    threshold_percent: float,
+    *,
+    new_is_partial: bool = False,
+) -> Comparison:
+    """Do as `compare` does, with speeds that have been judged already."""
+    before, after = ({one.key: one for one in side.results} for side in (base, new))
     obstacle = _why_no_case_compares(base, new)
     if obstacle:
         results = [_change(None, one, Change.INCOMPARABLE, obstacle) for one in new.results]
@@ -54,7 +69,8 @@ def compare(base: Readings, new: Readings, threshold_percent: float, *, new_is_p
         threshold_percent=threshold_percent,
         counts={change: counts[change] for change in Change},
         means=tuple(_means(results)),
-        environment=environment_changes(base.devices, new.devices),
+        totals=tuple(totals_of(results)),
+        environment=(*environment_changes(base.devices, new.devices), *library_changes_between(base, new)),
         notices=(
             *_notices(results, compared, unrun, new.simulated),
             *_left_out_notices(before, after, new_is_partial),
@@ -133,15 +149,16 @@ def _compare_case(old: Reading | None, new: Reading, speed: Judgement | None, is
     if not (old.measures or new.measures):
         return _change(old, new, Change.SAME, "right in both, and timed in neither")
     if speed is None:
-        return _change(old, new, Change.INCOMPARABLE, _why_times_differ(old, new))
+        return _change(old, new, Change.INCOMPARABLE, _why_times_differ(old, new) or "they were not timed side by side")
     reason = None
     if speed.change == Change.UNCLEAR:
-        reason = _what_would_settle(speed, len(new.measures), is_baseline)
+        reason = speed.why_unclear or _what_would_settle(speed, len(new.measures), is_baseline)
     figures = {
         "ratio": speed.ratio,
         "interval": speed.interval,
         "base_time_s": speed.times_s[0],
         "new_time_s": speed.times_s[1],
+        "counters": moved_counters(old, new),
     }
     return _change(old, new, speed.change, reason, is_regression=speed.change == Change.SLOWER, **figures)
 
@@ -167,8 +184,12 @@ def _change(old: Reading | None, new: Reading | None, change: Change, reason: st
         fields[f"{side}_verdict"] = reading and reading.verdict
         if reading and reading.measures:
             fields.setdefault(f"{side}_time_s", reading.measures[0].time_s)
+    # A side without names may only have run without a trace.
+    if old and new and old.device_kernels and new.device_kernels and old.device_kernels != new.device_kernels:
+        fields |= {"base_device_kernels": old.device_kernels, "new_device_kernels": new.device_kernels}
     return CaseChange(
         **{name: getattr(one, name) for name in ("case_id", "name", "label", "suites", "dtype", "arch", "kernel")},
+        calls=one.calls or (old.calls if old else None),
         change=change,
         reason=reason,
         measurements=len(new.measures) if new else 0,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from farm.record.attempt import Verdict
 from farm.record.events import Event
 from farm.record.ledger import Ledger
+from farm.record.libraries import LoadedLibraries
 from farm.record.likeness import Likeness
 from farm.record.plan import Plan, PlannedCase
 from farm.record.readings import Measure, Reading, Readings
@@ -26,6 +27,10 @@ def readings_of(plan: Plan, ledger: Ledger, cases_by_arch: Mapping[str, Iterable
         simulated=plan.simulated or any(device.simulated for device in ledger.devices.values()),
         baseline_run_id=plan.baseline.run_id if plan.baseline else None,
         devices=tuple(ledger.devices.values()),
+        libraries=tuple(
+            LoadedLibraries(arch=arch, kernel=kernel, libraries=tuple(libraries))
+            for (arch, kernel), libraries in ledger.libraries.items()
+        ),
         results=tuple(
             _reading(plan, arch, planned, kernel.name, ledger)
             for arch, cases in cases_by_arch.items()
@@ -48,6 +53,7 @@ def _reading(plan: Plan, arch: str, planned: PlannedCase, kernel: str, ledger: L
         kernel=kernel,
         verdict=Verdict.UNSUPPORTED if reason else Verdict.NOT_RUN,
         reason=reason,
+        calls=planned.hints.calls,
     )
     if (attempt := ledger.deciding(arch, planned, kernel)) is None:
         return unrun
@@ -56,6 +62,7 @@ def _reading(plan: Plan, arch: str, planned: PlannedCase, kernel: str, ledger: L
         "verdict": ledger.verdict(planned, attempt),
         "reason": outcome.reason,
         "fell_back": outcome.trace and outcome.trace.fell_back,
+        "device_kernels": outcome.trace.device_kernels if outcome.trace else (),
         "duration_s": attempt.duration_s,
     }
     if outcome.timing is None or settings is None:
@@ -63,7 +70,7 @@ def _reading(plan: Plan, arch: str, planned: PlannedCase, kernel: str, ledger: L
     groups: dict[Likeness, list[Measure]] = defaultdict(list)
     for one in (attempt, *(other for other in ledger.attempts(arch, planned, kernel) if other is not attempt)):
         device, timing = ledger.devices[one.device], one.outcome.timing
-        if timing and (one is attempt or not ledger.blame_on(device)):
+        if timing and (one is attempt or not (one.is_for_a_cliff or ledger.blame_on(device))):
             groups[likeness(device, settings, timing)].append(Measure.of(timing, one.device))
     # A retimed case may have moved to the baseline's model of device, and then only those timings count.
     like = list(groups)[-1 if any(one.is_retiming for one in ledger.attempts(arch, planned, kernel)) else 0]

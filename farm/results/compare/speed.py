@@ -50,6 +50,7 @@ class Judgement(NamedTuple):
     load_differs: bool
     lacks_a_quiet_measure: bool  # the new run timed it only on a busy machine, which makes a poor baseline too
     times_s: tuple[float, float]  # the two measurements that the ratio is from
+    why_unclear: str | None = None  # set by a judge that knows best what would settle it
 
 
 def judge(

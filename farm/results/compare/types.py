@@ -1,10 +1,12 @@
 """Defines the result of comparing two runs.
 
-`farm compare --json` prints a `Comparison`, and a run that has a baseline holds one in its summary.
+`farm compare --json` prints a `Comparison`, and a run that has a baseline or several builds holds one in its summary.
 """
 
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from farm.base.errors import ExitCode
 from farm.base.frozen import Frozen
@@ -48,6 +50,12 @@ class CaseChange(Frozen):
     ratio: float | None = None  # new time over base time: above 1 is slower
     interval: tuple[float, float] | None = None
     measurements: int = 0  # in the new run; more than one if the case seemed slower and was measured again
+    calls: int | None = None  # how often the workload that it came from calls it
+    bits_changed: bool | None = None  # between builds that are both right; None where that is not known
+    # These two are set only if the library chose other kernels.
+    base_device_kernels: tuple[str, ...] = ()
+    new_device_kernels: tuple[str, ...] = ()
+    counters: dict[str, tuple[float, float]] = Field(default_factory=dict)  # those that moved: before and after
 
     @property
     def allows_for_load(self) -> bool:
@@ -80,23 +88,61 @@ class GroupChange(Frozen):
     ratio: float
 
 
+class Mover(Frozen):
+    """Says how much one case added to a workload's time, before and after."""
+
+    case_id: str
+    title: str
+    change: Change
+    calls: int
+    base_s: float
+    new_s: float
+
+
+class Total(Frozen):
+    """Sums up all the compared times of one kernel on one arch."""
+
+    arch: str
+    kernel: str
+    cases: int
+    mean_ratio: float  # geometric
+    is_weighted: bool  # whether the cases count as often as their `calls` say, or else once each
+    calls: int
+    calls_uncompared: int  # the calls of cases that have no ratio, which the times leave out
+    base_s: float
+    new_s: float
+    ratio: float
+    movers: tuple[Mover, ...]  # the cases that account for most of the difference, largest first
+
+
 class EnvironmentChange(Frozen):
     arch: str
     key: str  # "model", "torch", "HIPBLASLT_LOG_MASK", ...
     base: str | None
     new: str | None
+    kernel: str | None = None  # set for a library, or for a setting of a build
+
+    @model_serializer(mode="wrap")
+    def _without_an_unset_kernel(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if key != "kernel" or value}
 
 
 class Comparison(Frozen):
     base_run_id: str
     new_run_id: str
+    base_build: str | None = None  # set if a run's later builds were compared with this, its first
     exit_code: ExitCode
     threshold_percent: float
     counts: dict[Change, int]
     means: tuple[GroupChange, ...] = ()
+    totals: tuple[Total, ...] = ()
     environment: tuple[EnvironmentChange, ...] = ()
     notices: tuple[str, ...] = ()
     results: tuple[CaseChange, ...]
+
+    @property
+    def base_name(self) -> str:
+        return f"build {self.base_build}" if self.base_build else self.base_run_id
 
     @property
     def counts_for_people(self) -> dict[str, int]:

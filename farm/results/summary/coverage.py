@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 
+from farm.kernels.spec import without_build
 from farm.record.attempt import Verdict
 from farm.record.ledger import Ledger
+from farm.results.compare.types import Comparison
 from farm.results.summary.types import PathCoverage, Result
 
 
@@ -54,6 +56,16 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
+def with_paired_speeds(paths: Sequence[PathCoverage], comparison: Comparison | None) -> Iterator[PathCoverage]:
+    """Give the first kernel's later builds the speed that their comparison found, which rests on more timings."""
+    totals = {(one.arch, one.kernel): one for one in comparison.totals} if comparison and comparison.base_build else {}
+    for path in paths:
+        total = totals.get((path.arch, path.kernel))
+        if total and without_build(path.kernel) == without_build(paths[0].kernel):
+            path = path.model_copy(update={"relative_speed": 1 / total.mean_ratio, "cases_compared": total.cases})
+        yield path
+
+
 def coverage(arch: str, kernels: Sequence[str], results: Sequence[Result], ledger: Ledger) -> Iterator[PathCoverage]:
     first_times_s: dict[str, float] | None = None
     for kernel in kernels:
@@ -69,4 +81,5 @@ def coverage(arch: str, kernels: Sequence[str], results: Sequence[Result], ledge
             relative_speed=geometric_mean(ratios) if ratios else None,
             cases_compared=len(ratios),
             versions=ledger.versions_under(arch, kernel),
+            libraries=tuple(ledger.libraries[arch, kernel]),
         )

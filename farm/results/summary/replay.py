@@ -26,11 +26,13 @@ from farm.record.events import (
 from farm.record.fleet import Device
 from farm.record.ledger import Ledger
 from farm.record.plan import ArchPlan, Plan, PlannedCase
+from farm.results.compare.builds import compare_builds, doubts_about_builds
 from farm.results.compare.changes import compare
 from farm.results.compare.readings import readings_of
 from farm.results.compare.types import Comparison
 from farm.results.summary.caveats import idle_kernels, mostly_unjudged, strictly
-from farm.results.summary.coverage import coverage, with_agreement
+from farm.results.summary.cliffs import confirmed_cliffs
+from farm.results.summary.coverage import coverage, with_agreement, with_paired_speeds
 from farm.results.summary.findings import findings_of, with_findings
 from farm.results.summary.hunt import hunt_of, why_hunt_fell_short
 from farm.results.summary.margins import closest_passes
@@ -153,9 +155,11 @@ class _Replay:
             if arch not in gaps
         }
         unjudged = comparison and mostly_unjudged(comparison)
+        doubts = doubts_about_builds(comparison) if comparison else []
+        cliffs = tuple(confirmed_cliffs(plan, self._ledger))
         uncompared = plan.request.baseline and not comparison and "nothing was compared, because no baseline was found"
         if plan.request.strict:
-            strict_gaps = (dict.fromkeys(by_arch, unjudged) if unjudged else {}) | idle
+            strict_gaps = {arch: doubt for doubt in (*doubts, unjudged) if doubt for arch in by_arch} | idle
             gaps = {arch: f"{gap} (--strict)" for arch, gap in strict_gaps.items()} | gaps
             comparison = comparison and strictly(comparison)
         return Summary(
@@ -164,6 +168,7 @@ class _Replay:
             simulated=simulated,
             exit_code=self._exit_code(results, gaps, qualified, comparison, hunt),
             comparison=comparison,
+            cliffs=cliffs,
             workload=tuple(workloads(results)),
             left_out=tuple(self._left_out()),
             started_at=plan.started_at,
@@ -176,23 +181,23 @@ class _Replay:
             request=plan.request,
             counts=count_verdicts(results),
             by_suite=tuple(_tallies(results)),
-            paths=paths,
+            paths=tuple(with_paired_speeds(paths, comparison)),
             failure_groups=group_failures(results),
             findings=findings,
             unexplained_groups=group_failures(result for result in results if not result.finding),
             hunt=hunt,
             qualification=qualified if plan.request.qualify else None,
             gaps=gaps,
-            caveats=tuple(filter(None, (*idle.values(), unjudged, uncompared))),
+            caveats=tuple(filter(None, (*idle.values(), *doubts, unjudged, uncompared))),
             closest_passes=closest_passes(results),
-            notices=tuple(dict.fromkeys([*self._notices, *remarks(plan, self._ledger, simulated)])),
+            notices=tuple(dict.fromkeys([*self._notices, *remarks(plan, self._ledger, simulated), *map(str, cliffs)])),
             devices=tuple(sorted(devices, key=lambda device: (device.arch, device.id))),
             results=results,
         )
 
     def _comparison(self) -> Comparison | None:
         if (plan := self._plan).baseline is None:
-            return None
+            return compare_builds(plan, self._ledger)
         new = readings_of(plan, self._ledger, self._ledger.planned)
         return compare(plan.baseline, new, plan.request.threshold, new_is_partial=plan.request.is_partial)
 
@@ -228,7 +233,7 @@ class _Replay:
         if unrun := [result.reason for result in results if result.verdict == Verdict.NOT_RUN]:
             return f"{count_of(len(unrun), 'case')} did not run: {Counter(unrun).most_common(1)[0][0]}"
         if any(result.verdict.has_run for result in results):
-            if self._plan.baseline and (not self._has_finished or arch in self._unavailable):
+            if self._plan.compares and (not self._has_finished or arch in self._unavailable):
                 return f"some cases that seemed slower may not have been timed again: {self._why_unrun(arch)}"
             return None
         if not self._plan.suites and arch in self._ledger.hunts:

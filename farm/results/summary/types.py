@@ -9,13 +9,14 @@ from pydantic import Field
 
 from farm.base.errors import ExitCode, InputError
 from farm.base.frozen import Frozen
-from farm.base.text import title_of
+from farm.base.text import time_text, title_of
 from farm.base.version import SUMMARY_FORMAT
 from farm.gemm.case import Case
-from farm.record.attempt import Timing, Trace, Verdict
+from farm.record.attempt import Fingerprint, Timing, Trace, Verdict
 from farm.record.blame import Blame
 from farm.record.explanation import HuntCounts
 from farm.record.fleet import Device
+from farm.record.libraries import Library
 from farm.record.request import Request
 from farm.record.settings import Settings
 from farm.record.validation import ValidationReport
@@ -65,6 +66,7 @@ class Result(Frozen):
     validation: ValidationReport | None = None
     timing: Timing | None = None
     trace: Trace | None = None
+    fingerprint: Fingerprint | None = None
     # For a mismatch in a run of several kernels, this says which agree with it, and which with the reference.
     agreement: str | None = None
     log: str | None = None
@@ -103,6 +105,7 @@ class PathCoverage(Frozen):
     relative_speed: float | None = None
     cases_compared: int = 0
     versions: dict[str, list[str]] = Field(default_factory=dict)  # by library, each version that it ran under
+    libraries: tuple[Library, ...] = ()  # the files that it loaded
 
 
 class FailureGroup(Frozen):
@@ -222,6 +225,26 @@ class ClosePass(Frozen):
     error_over_bound: float
 
 
+class Cliff(Frozen):
+    """A cliff is a case that takes much longer than a neighbour that is larger in one size, or has another layout."""
+
+    arch: str
+    kernel: str
+    case_id: str
+    title: str
+    time_s: float
+    differs_in: Literal["m", "n", "k", "trans"]
+    neighbour_value: str
+    neighbour_case_id: str
+    neighbour_time_s: float
+    ratio: float
+
+    def __str__(self) -> str:
+        times = f"{time_text(self.time_s)} against {time_text(self.neighbour_time_s)}"
+        neighbour = f"{self.ratio:,.1f} times as long as with {self.differs_in}={self.neighbour_value}"
+        return f"{self.title} takes {neighbour} ({times}), a cliff of {self.kernel} on {self.arch}"
+
+
 class Summary(Frozen):
     format: int = SUMMARY_FORMAT
     run_id: str
@@ -249,7 +272,8 @@ class Summary(Frozen):
     caveats: tuple[str, ...] = ()  # what the run does not vouch for, although it may be green
     notices: tuple[str, ...] = ()
     closest_passes: tuple[ClosePass, ...] = ()  # closest first
-    comparison: Comparison | None = None  # with the baseline
+    comparison: Comparison | None = None  # with the baseline, or of the later builds with the first
+    cliffs: tuple[Cliff, ...] = ()  # deepest first on each arch; each is among the notices too
     workload: tuple[Workload, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     devices: tuple[Device, ...]
