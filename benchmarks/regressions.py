@@ -54,12 +54,12 @@ while True:
 """
 
 
-def suite_text(rng):
+def suite_text(rng, cases=100):
     def row():
         size, dtype = [rng.randint(64, 256) for _ in "mnk"], rng.choice(["f32", "f32", "f64", "bf16"])
         return f"  - {{size: {size}, dtype: {dtype}, trans: {rng.choice(['NN', 'TN'])}}}\n"
 
-    return "cases:\n" + "".join(row() for _ in range(100))
+    return "cases:\n" + "".join(row() for _ in range(cases))
 
 
 def night(folder, name, baseline=None, slowed=(), percent=0):
