@@ -202,12 +202,16 @@ def _run_in(folder: Path) -> StoredRun:
     return run
 
 
+def runs_here(request: Request) -> bool:
+    return not PoolTarget(request.address, request.simulate).is_remote
+
+
 def _url_of(request: Request) -> str | None:
     return None if request.simulate else head_address(request.address)
 
 
 def _read(request: Request) -> Inputs:
-    return read_inputs(request, runs_here=not PoolTarget(request.address, request.simulate).is_remote)
+    return read_inputs(request, runs_here=runs_here(request))
 
 
 def _for_the_head(request: Request, url: str) -> Request:

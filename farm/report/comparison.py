@@ -1,7 +1,7 @@
 """Turns a comparison into a headline, tables and notes. The console and the Markdown report show the same rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from farm.base.errors import ExitCode
@@ -44,7 +44,14 @@ def changes_table(comparison: Comparison, *, only_regressions: bool = False) -> 
     if comparison.base_build and not only_regressions:  # a developer wants to see every case's ratio
         results += [one for one in comparison.results if one.change == Change.SAME and one.ratio]
     results = [one for one in results if one.is_regression or not only_regressions]
-    results.sort(key=lambda one: (not one.is_regression, _ORDER.index(one.change), -abs((one.ratio or 1) - 1)))
+    name = "Regressions" if only_regressions else "Builds side by side" if comparison.base_build else "Changes"
+    return change_rows(name, results)
+
+
+def change_rows(name: str, changes: Iterable[CaseChange]) -> Table:
+    results = sorted(
+        changes, key=lambda one: (not one.is_regression, _ORDER.index(one.change), -abs((one.ratio or 1) - 1))
+    )
     rows = [
         (
             *(one.change_text, one.title, one.case_id, _where(one.arch, one.kernel)),
@@ -54,7 +61,6 @@ def changes_table(comparison: Comparison, *, only_regressions: bool = False) -> 
         )
         for one in results
     ]
-    name = "Regressions" if only_regressions else "Builds side by side" if comparison.base_build else "Changes"
     header = ("change", "case", "id", "where", "base time", "new time", "new / base (interval)", "note")
     return Table(name, header, rows)
 

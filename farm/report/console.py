@@ -96,7 +96,7 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
         say(f"  To see one case in full: farm show {shlex.quote(str(folder))} --case {groups[0].smallest_case_id}")
     if comparison := summary.comparison:
         for table in changes.brief_tables(comparison):
-            _print_titled(console, table, _MAX_CHANGES if comparison.base_build else _MAX_REGRESSIONS)
+            print_titled(console, table, _MAX_CHANGES if comparison.base_build else _MAX_REGRESSIONS)
         say(f"{changes.title(comparison)}: {changes.counts_text(comparison)}", "bold")
         for note in changes.notes(comparison):
             say(f"  {note}")
@@ -121,7 +121,7 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
 
 def print_comparison(comparison: Comparison, console: Console) -> None:
     for table in changes.tables(comparison):
-        _print_titled(console, table, _MAX_CHANGES)
+        print_titled(console, table, _MAX_CHANGES)
     for note in changes.notes(comparison):
         console.print(Text(f"note: {one_line(note, limit=1000)}"), soft_wrap=True)
     console.print(Text(changes.headline(comparison), _STYLES.get(comparison.exit_code, "bold yellow")), soft_wrap=True)
@@ -149,7 +149,7 @@ def _has_hunting_left(summary: Summary) -> bool:
     return any(path.arch in summary.gaps and path.duration_s < wanted_s for path in hunt_paths(summary))
 
 
-def _print_titled(console: Console, table: changes.Table, limit: int) -> None:
+def print_titled(console: Console, table: changes.Table, limit: int) -> None:
     if table.rows:
         console.print(Text(table.title, "bold"))
         print_table(console, table.header, table.rows[:limit])
