@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from farm.base.text import count_of, one_line
-from farm.cli.suite_options import filter_option, include_option
+from farm.cli.suite_options import filter_option, include_option, set_option
 
 if TYPE_CHECKING:
     from farm.suite.tree import Entry
@@ -23,8 +23,15 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 @include_option
 @filter_option
+@set_option
 def cases(
-    suite: str, arch: str | None, coverage: bool, as_json: bool, include_dirs: tuple[str, ...], filter: tuple[str, ...]
+    suite: str,
+    arch: str | None,
+    coverage: bool,
+    as_json: bool,
+    include_dirs: tuple[str, ...],
+    filter: tuple[str, ...],
+    set: tuple[str, ...],
 ) -> None:
     """List the cases of SUITE: a built-in name, a file in any format that farm reads, or a folder."""
     from farm.gemm.archs import flagship, parse_selector
@@ -32,7 +39,7 @@ def cases(
     from farm.suite.load import load_suites
 
     member = flagship(parse_selector(arch)) if arch else None
-    (loaded,) = load_suites([suite], include_dirs, filter)
+    (loaded,) = load_suites([suite], include_dirs, filter, set)
     total = (_print_coverage if coverage else _print_cases)(loaded.entries_for(member), member, as_json)
     for notice in suite_notices([loaded]):
         click.echo(f"note: {notice}", err=True)

@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 from farm.base.errors import InputError
-from farm.base.text import count_of
-from farm.cli.suite_options import filter_option, include_option
+from farm.cli.suite_options import filter_option, include_option, set_option
 
 
 @click.command()
@@ -19,14 +18,17 @@ from farm.cli.suite_options import filter_option, include_option
 )
 @include_option
 @filter_option
-def convert(file: str, out: Path | None, include_dirs: tuple[str, ...], filter: tuple[str, ...]) -> None:
-    """Write FILE, in any format that farm reads, as a farm suite with the same case ids."""
+@set_option
+def convert(
+    file: str, out: Path | None, include_dirs: tuple[str, ...], filter: tuple[str, ...], set: tuple[str, ...]
+) -> None:
+    """Write FILE, in any format that farm reads, as a farm suite with the same case ids and known bugs."""
     from farm.run.planning import suite_notices
     from farm.store.whole_files import create_file
     from farm.suite.convert import render_suite
     from farm.suite.load import load_suites
 
-    (suite,) = load_suites([file], include_dirs, filter)
+    (suite,) = load_suites([file], include_dirs, filter, set)
     data = render_suite(suite).encode()  # UTF-8 whatever the locale, since that is what farm reads
     if out is None:
         click.echo(data, nl=False)
@@ -35,10 +37,5 @@ def convert(file: str, out: Path | None, include_dirs: tuple[str, ...], filter: 
             create_file(out, data)
         except OSError as error:
             raise InputError(f"cannot write {out}: {error.strerror}") from error
-    notices = suite_notices([suite])
-    if bugs := [bug for part in suite.parts(None) for bug in part.known_bugs]:
-        notices.append(
-            f"a suite cannot hold known bugs, so it leaves out {count_of(len(bugs), 'bug')} (first: {bugs[0].source})"
-        )
-    for notice in notices:
+    for notice in suite_notices([suite]):
         click.echo(f"note: {notice}", err=True)

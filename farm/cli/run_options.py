@@ -21,7 +21,7 @@ from farm.cli.options import (
     wait_option,
     workers_option,
 )
-from farm.cli.suite_options import filter_option, include_option
+from farm.cli.suite_options import filter_option, include_option, set_option
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -41,6 +41,7 @@ _OPTIONS = (
     ),
     include_option,
     filter_option,
+    set_option,
     click.option("--tag", metavar="NAME", help="Name the run. Reports show the name, and it can stand for the id."),
     click.option(
         "--arch",

@@ -16,3 +16,10 @@ filter_option = click.option(
     metavar="FILTER",
     help="Keep only the cases with this name (a glob), or with FIELD=VALUE[,VALUE], as in m=1..64. Repeatable.",
 )
+set_option = click.option(
+    "--set",
+    multiple=True,
+    metavar="FIELD=VALUE",
+    help="Give a field that an imported table leaves open, as in dtype=bf16, or order=row if the table is row-major. "
+    "Repeatable.",
+)

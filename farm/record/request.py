@@ -22,6 +22,7 @@ class Request(Frozen):
     suites: tuple[str, ...] = ()
     include_dirs: tuple[str, ...] = ()
     filter: tuple[str, ...] = ()
+    set: tuple[str, ...] = ()
     tag: str | None = Field(default=None, min_length=1, max_length=200)
     archs: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()
@@ -81,9 +82,11 @@ class Request(Frozen):
             require_utf8(value)
         return value
 
-    @field_validator("known_bugs", "exclude_device", "node", "include_dirs", "filter", "build", mode="before")
+    @field_validator("known_bugs", "exclude_device", "node", "include_dirs", "filter", "build", "set", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
+        if isinstance(value, dict):  # as in `farm.submit(set={"dtype": "bf16"})`
+            return tuple(f"{name}={one}" for name, one in value.items())
         return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
 
     @model_validator(mode="after")

@@ -84,7 +84,7 @@ def read_inputs(
     kernels = tuple(kernels) or find_kernels(request.kernels, runs_here=runs_here, builds=parse_builds(request.build))
     kernels = tuple(kernel.model_copy(update={"takes": request.takes}) for kernel in kernels)
     known_bugs = load_known_bugs(request.known_bugs)
-    suites = list(suites) or load_suites(request.suites, request.include_dirs, request.filter)
+    suites = list(suites) or load_suites(request.suites, request.include_dirs, request.filter, request.set)
     parts = dict.fromkeys(part for suite in suites for part in suite.parts(None))
     folder = request.baseline not in (None, LATEST) and run_at(Path(str(request.baseline)))
     baseline = load_readings(folder) if folder else None
@@ -192,7 +192,7 @@ def failures_again(folder: Path, changes: dict[str, Any]) -> tuple[Request, Inpu
         if (soak_round := rounds.get((arch.arch, planned.case.case_id))) is not None
     ]
     inherited = {"archs": tuple(dict.fromkeys(result.arch for result in failures)), "qualify": False, "soak": 0}
-    inherited |= {"suites": (RERUN_SUITE,), "filter": (), "baseline": None, "budget": None, "tag": None}
+    inherited |= {"suites": (RERUN_SUITE,), "filter": (), "set": (), "baseline": None, "budget": None, "tag": None}
     inherited |= {"hunt": None, "hunt_seed": None}
     if "address" in changes or changes.get("simulate"):
         inherited |= {"address": None, "simulate": False}

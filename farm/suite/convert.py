@@ -1,4 +1,7 @@
-"""This module renders a loaded suite as one tidy farm suite with the same case ids. `farm convert` calls it."""
+"""This module renders a loaded suite as one tidy farm suite with the same case ids and known bugs.
+
+`farm convert` calls it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,6 +15,7 @@ from farm.base.version import SUITE_FORMAT
 from farm.gemm.archs import CPU, FAMILIES, known_members, selects
 from farm.gemm.case import Case
 from farm.gemm.id_spelling import spell_block_types
+from farm.suite.known_bugs import bug_keys
 from farm.suite.sweep import SUITE_KEYS
 from farm.suite.tree import EVERY_ARCH, ArchFilter, Entry, Suite, fold
 
@@ -25,7 +29,8 @@ _WIDTH = 116
 
 
 def render_suite(suite: Suite) -> str:
-    rows = [_row(entry) for entry in _flattened(suite)]
+    entries = _flattened(suite)
+    rows = [_row(entry) for entry in entries]
     for key in _SWEPT:
         if key == "size":
             for row in rows:
@@ -40,7 +45,18 @@ def render_suite(suite: Suite) -> str:
     text = f"format: {SUITE_FORMAT}\n"
     text += _dump({"description": suite.description}, flow=False) if suite.description else ""
     text += "defaults: " + _dump(_written(shared), flow=True) if shared else ""
-    return text + "cases:\n" + "".join(_item({key: row[key] for key in row if key not in shared}) for row in rows)
+    text += "cases:\n" + "".join(_item({key: row[key] for key in row if key not in shared}) for row in rows)
+    return text + _known_bugs(suite, {entry.case.case_id for entry in entries})
+
+
+def _known_bugs(suite: Suite, written_ids: set[str]) -> str:
+    """Return the text of the suite's known bugs, without the ids that a filter has left out of the suite."""
+    items = []
+    for bug in (bug for part in suite.parts(None) for bug in part.known_bugs):
+        if (ids := bug.case_ids & written_ids) or not bug.case_ids:  # a bug without ids would excuse every case
+            keys = bug_keys(bug.model_copy(update={"case_ids": ids}))
+            items.append("  - " + "    ".join(_key_line(key, value) for key, value in keys.items()))
+    return "known_bugs:\n" + "".join(items) if items else ""
 
 
 def _flattened(suite: Suite) -> list[Entry]:
@@ -156,12 +172,16 @@ def _item(row: Row) -> str:
     if len(row["size"]) < 10 and len(line := _dump(written, flow=True)) <= _WIDTH:
         return f"  - {line}"
     sizes = written.pop("size")
-    lines = [_dump({key: value}, flow=True)[1:-2] + "\n" for key, value in written.items()]
+    lines = [_key_line(key, value) for key, value in written.items()]
     if len(row["size"]) == 1:
         lines.append("size: " + _dump(sizes, flow=True))
     else:  # numbers and ranges need no quoting, and there may be a million
         lines += ["size:\n", *(f"  - {size}\n".replace("'", "") for size in sizes)]
     return "  - " + "    ".join(lines)
+
+
+def _key_line(key: str, value: Any) -> str:
+    return _dump({key: value}, flow=True)[1:-2] + "\n"
 
 
 class _OneLine(yaml.SafeDumper):

@@ -15,6 +15,7 @@ from farm.gemm.hints import Hints
 from farm.gemm.placement import PLACEMENT_FIELDS
 from farm.gemm.shorthands import BATCH_FORMS
 from farm.suite.cover import STRENGTHS
+from farm.suite.supplied import COLUMN, FIELDS, ORDER, ROW
 from farm.suite.sweep import CASE_FIELDS, SUITE_KEYS
 
 Schema = dict[str, Any]
@@ -90,13 +91,17 @@ def render_schema() -> str:
     entry["cover"] = {"enum": [strength or word for word, strength in STRENGTHS.items()]}
     entry["foreign"] = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
     described = {key: {"description": _DESCRIPTIONS[key]} | entry[key] for key in SUITE_KEYS}
-    include = _object({"suite": {"type": "string"}} | {key: described[key] for key in ("arch", "except_arch")})
+    settable = dict.fromkeys(FIELDS, {"type": ["string", "number", "boolean"]}) | {ORDER: {"enum": [ROW, COLUMN]}}
+    supplied = {"description": "The fields that an included table leaves open."} | _object(settable)
+    archs = {key: described[key] for key in ("arch", "except_arch")}
+    include = _object({"suite": {"type": "string"}} | archs | {"set": supplied})
     top = {
         "format": {"const": SUITE_FORMAT},
         "description": {"type": "string"},
         "include": _one_or_list({"anyOf": [{"type": "string"}, include | {"required": ["suite"]}]}),
         "defaults": _reference("entry"),
         "cases": _one_or_list(_reference("entry")),
+        "known_bugs": _one_or_list({"type": "object", "required": ["link", "symptom"]}),
     }
     schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",

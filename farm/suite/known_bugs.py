@@ -1,4 +1,7 @@
-"""This module reads known-bug files into `KnownBug` records for a run's plan. docs/known-bugs.md has the format."""
+"""This module reads the bugs of a known-bug file, or of a suite, into `KnownBug` records for a run's plan.
+
+It also writes them back, for `farm convert`. docs/known-bugs.md has the format.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,8 +20,8 @@ from farm.gemm.case import OWN_FIELDS
 from farm.gemm.traits import DERIVED, trait
 from farm.record.attempt import Verdict
 from farm.record.known_bugs import UNBOUNDED, FieldMatch, KnownBug
+from farm.suite.document import read_document
 from farm.suite.expand import Choices
-from farm.suite.schema import read_document
 from farm.suite.sweep import known_keys, read_selectors
 from farm.suite.yaml_tree import YamlNode, read_text
 
@@ -27,6 +30,7 @@ _BUG_KEYS = ("link", "summary", "owner", "expires", "case", "arch", "kernel", "v
 CASE_KEYS = ("case_id", "name", *OWN_FIELDS)
 _OPERATORS = frozenset("*%-")
 _OPEN_RANGE = re.compile(r"\s*(?:(-?\d{1,15})\s*\.\.|\.\.\s*(-?\d{1,15}))\s*")
+_CASE_ID = re.compile(r"[0-9a-f]{16}")
 _SYMPTOMS = [verdict.value for verdict in Verdict if verdict.is_failure]
 
 
@@ -42,10 +46,10 @@ def load_known_bugs(references: Sequence[str]) -> tuple[KnownBug, ...]:
 
 def _read(text: str, file: str) -> Iterator[KnownBug]:
     top = read_document(text, file, "known-bug", ("format", "bugs"), KNOWN_BUGS_FORMAT)
-    return map(_bug, top["bugs"].items() if "bugs" in top else ())
+    return map(read_bug, top["bugs"].items() if "bugs" in top else ())
 
 
-def _bug(node: YamlNode) -> KnownBug:
+def read_bug(node: YamlNode) -> KnownBug:
     keys = known_keys(node, "a known bug", _BUG_KEYS)
     for key, value in keys.items():
         if not value.value:  # a blank key would silently make the bug match more failures
@@ -59,15 +63,35 @@ def _bug(node: YamlNode) -> KnownBug:
     fields["symptoms"] = [symptom.lower() for symptom in _texts("symptom", keys["symptom"])]
     for symptom in set(fields["symptoms"]) - set(_SYMPTOMS):
         raise keys["symptom"].place.error(f"unknown symptom '{symptom}'; {suggest(symptom, _SYMPTOMS)}")
+    cases = tuple(map(_case_match, keys["case"].items())) if "case" in keys else ()
+    ids = cases[0]["case_id"].globs if [list(match) for match in cases] == [["case_id"]] else ()
+    # A converted bug may list thousands of ids, which are too many to try one by one as globs.
+    fields |= {"case_ids": frozenset(ids)} if ids and all(map(_CASE_ID.fullmatch, ids)) else {"cases": cases}
     return KnownBug(
         source=str(node.place),
         says=_texts("says", keys["says"]) if "says" in keys else (),
         expires=_date(keys["expires"]) if "expires" in keys else None,
-        cases=tuple(map(_case_match, keys["case"].items())) if "case" in keys else (),
         archs=read_selectors(keys, "arch"),
         kernels=_texts("kernel", keys["kernel"]) if "kernel" in keys else (),
         **fields,
     )
+
+
+def bug_keys(bug: KnownBug) -> dict[str, Any]:
+    """Return the keys that a file needs in order to list this bug."""
+    cases: list[dict[str, list[str]]] = [{key: _spelt(match) for key, match in one.items()} for one in bug.cases]
+    keys = bug.model_dump(mode="json", include={"link", "summary", "owner", "expires", "versions", "switches", "says"})
+    keys |= {"symptom": [symptom.value for symptom in bug.symptoms], "arch": list(bug.archs)}
+    keys |= {"kernel": list(bug.kernels), "case": {"case_id": sorted(bug.case_ids)} if bug.case_ids else cases}
+    return {key: keys[key] for key in _BUG_KEYS if keys[key]}
+
+
+def _spelt(match: FieldMatch) -> list[str]:
+    ranges = (
+        f"{'' if start == -UNBOUNDED else start}..{'' if stop == UNBOUNDED else stop - 1}" + f"..{step}" * (step > 1)
+        for start, stop, step in match.ranges
+    )
+    return [*match.globs, *ranges]
 
 
 def _texts(key: str, node: YamlNode) -> tuple[str, ...]:

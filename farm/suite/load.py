@@ -18,10 +18,12 @@ from farm.suite.expand import CaseBudget
 from farm.suite.filters import Filters
 from farm.suite.schema import Include
 from farm.suite.source import MAX_INCLUDE_DEPTH, YAML_SUFFIXES, Fill, NoGemm, Source
+from farm.suite.supplied import Supplied, from_flags, unused_notes
 from farm.suite.tree import EVERY_ARCH, ArchFilter, Suite
 from farm.suite.yaml_tree import did_you_mean
 
 _MAX_ARCH_NOTES = 20
+MAX_READINGS = 100  # of one file, each with other supplied fields
 
 
 def builtin_suites() -> dict[str, Path]:
@@ -30,12 +32,14 @@ def builtin_suites() -> dict[str, Path]:
 
 
 def load_suites(
-    references: Sequence[str], include_dirs: Sequence[str] = (), filters: Sequence[str] = ()
+    references: Sequence[str], include_dirs: Sequence[str] = (), filters: Sequence[str] = (), sets: Sequence[str] = ()
 ) -> list[Suite]:
-    wanted, loader = Filters(filters), _Loader(include_dirs)
+    wanted, supplied, loader = Filters(filters), from_flags(sets), _Loader(include_dirs)
     with _without_gc():
-        suites = list(dict.fromkeys(loader.load(loader.find(reference)) for reference in references))
+        suites = list(dict.fromkeys(loader.load(loader.find(reference), supplied) for reference in references))
         loader.fill()
+    for suite in suites[:1]:
+        suite.notices += map(printable, unused_notes(supplied))
     wanted.apply(suites)
     return suites
 
@@ -72,7 +76,10 @@ class _Loader:
                 raise InputError(f"-I {folder}: no such folder")
         self._builtin = builtin_suites()
         self._budget = CaseBudget()
-        self._loaded: dict[Path, Suite] = {}
+        # A file is read once for each set of supplied values that reaches it.
+        self._readings: dict[Path, dict[frozenset[tuple[str, str]], tuple[Suite, Supplied]]] = {}
+        self._repeats: list[tuple[Supplied, Supplied]] = []  # equal to those of a reading, but given elsewhere
+        self._includes: list[tuple[Suite, Include]] = []
         self._open: list[Path] = []
         self._names = {""}
         self._fills: dict[Suite, Fill] = {}
@@ -102,16 +109,23 @@ class _Loader:
             raise InputError(f"{path}: no such file or folder{did_you_mean(path.name, neighbours)}")
         raise InputError(f"no suite or file named '{reference}'; {suggest(reference, self._builtin)}")
 
-    def load(self, path: Path, *, named: bool = True) -> Suite:
-        identity = path.resolve()
-        if identity not in self._loaded:
+    def load(self, path: Path, supplied: Supplied, *, named: bool = True) -> Suite:
+        readings = self._readings.setdefault(path.resolve(), {})
+        values = frozenset((name, setting.value) for name, setting in supplied.items())
+        if values in readings:
+            self._repeats.append((readings[values][1], supplied))
+        elif len(readings) == MAX_READINGS:
+            raise InputError(f"{path}: included with more different values of 'set' than the limit of {MAX_READINGS}")
+        else:
             suite = Suite(self._name(path))
-            self._open.append(identity)
-            (self._read_folder if path.is_dir() else self._read_file)(path, suite)
-            self._loaded[self._open.pop()] = suite
+            self._open.append(path.resolve())
+            (self._read_folder if path.is_dir() else self._read_file)(path, suite, supplied)
+            self._open.pop()
+            readings[values] = suite, supplied
+        suite = readings[values][0]
         if named:
-            self._named.add(self._loaded[identity])
-        return self._loaded[identity]
+            self._named.add(suite)
+        return suite
 
     def fill(self) -> None:
         for suite in list(self._fills):
@@ -120,6 +134,7 @@ class _Loader:
                 suite.notices += _arch_notes((entry.archs, entry.source) for entry in suite.entries)
             except NoGemm as error:
                 self._without_gemms[suite] = error
+        self._note_unused_settings()
         for suite, reason in self._without_gemms.items():
             if suite in self._named:
                 raise reason
@@ -132,6 +147,13 @@ class _Loader:
                     f"{folder}: no file in the folder has a GEMM" + "".join(f" ({one})" for one in skipped[:1])
                 )
 
+    def _note_unused_settings(self) -> None:
+        for read_with, repeat in self._repeats:
+            for name, setting in repeat.items():
+                setting.is_used |= read_with[name].is_used
+        for suite, include in self._includes:
+            suite.notices += unused_notes(include.supplied)
+
     def _name(self, path: Path) -> str:
         """Return a unique name for a suite: its file's stem, or its whole path if another suite has that name."""
         stem = path.resolve().name if path.is_dir() else path.stem
@@ -141,7 +163,7 @@ class _Loader:
         self._names.add(name)
         return name
 
-    def _read_folder(self, folder: Path, suite: Suite) -> None:
+    def _read_folder(self, folder: Path, suite: Suite, supplied: Supplied) -> None:
         self._folders[suite] = folder
         paths = sorted(folder.rglob("*"))
         # Skip run folders, because a run's results.csv would be read as a table of shapes.
@@ -151,22 +173,23 @@ class _Loader:
             if hidden or path.is_dir() or not runs.isdisjoint(path.parents) or path.resolve() in self._open:
                 continue
             if path.suffix.lower() in formats.SUFFIXES:
-                suite.includes.append((self.load(path, named=False), EVERY_ARCH))
+                suite.includes.append((self.load(path, supplied, named=False), EVERY_ARCH))
             else:
                 suite.notices.append(printable(f"skipped {path}: not one of {', '.join(formats.SUFFIXES)}"))
 
-    def _read_file(self, path: Path, suite: Suite) -> None:
+    def _read_file(self, path: Path, suite: Suite, supplied: Supplied) -> None:
         shown = f"suites/{path.name}" if path in self._builtin.values() else printable(str(path))
         try:
-            fill, includes = formats.read(Source(path, shown, self._include_dirs, self._budget))
+            fill, includes = formats.read(Source(path, shown, self._include_dirs, self._budget, supplied))
         except NoGemm as error:
             self._without_gemms[suite] = error
         else:
             self._fills[suite] = fill
-            suite.includes = [(self._included(include, path), include.archs) for include in includes]
+            suite.includes = [(self._included(include, path, supplied), include.archs) for include in includes]
+            self._includes += [(suite, include) for include in includes]
             suite.notices += _arch_notes((include.archs, str(include.place)) for include in includes)
 
-    def _included(self, include: Include, includer: Path) -> Suite:
+    def _included(self, include: Include, includer: Path, supplied: Supplied) -> Suite:
         try:
             path = self.find(include.reference, includer)
         except InputError as error:
@@ -176,4 +199,4 @@ class _Loader:
             raise include.place.error("include cycle: " + " -> ".join(step.name for step in cycle))
         if len(self._open) > MAX_INCLUDE_DEPTH:
             raise include.place.error(f"includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}")
-        return self.load(path)
+        return self.load(path, supplied | include.supplied)  # the setting that is nearest to a table wins

@@ -1,15 +1,17 @@
 """This module reads one file in farm's own suite format, and gives `load.py` its cases and its includes."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from farm.base.version import SUITE_FORMAT
+from farm.suite.document import read_document
+from farm.suite.known_bugs import read_bug
 from farm.suite.source import Fill, Source
+from farm.suite.supplied import Supplied, from_yaml
 from farm.suite.sweep import ARCH_KEYS, Sweep, arch_filter, entry_keys, known_keys
 from farm.suite.tree import EVERY_ARCH, ArchFilter, Suite
-from farm.suite.yaml_tree import Place, YamlNode, parse_documents
+from farm.suite.yaml_tree import Place, YamlNode
 
-FILE_KEYS = ("format", "description", "include", "defaults", "cases")
+FILE_KEYS = ("format", "description", "include", "defaults", "cases", "known_bugs")
 
 
 @dataclass(frozen=True)
@@ -17,17 +19,7 @@ class Include:
     reference: str
     archs: ArchFilter
     place: Place
-
-
-def read_document(text: str, file: str, kind: str, keys: Iterable[str], version: int) -> dict[str, YamlNode]:
-    """Return the top-level keys of a suite or known-bug file, after checking their names and the format number."""
-    documents = [node for node in parse_documents(text, lambda line: Place(file, line + 1)) if node.value != ""]
-    if len(documents) > 1:
-        raise documents[1].place.error(f"a {kind} file is one YAML document; remove the '---' above this line")
-    top = known_keys(documents[0], f"a {kind} file", keys) if documents else {}
-    if "format" in top and top["format"].text("format") != str(version):
-        raise top["format"].place.error(f"this farm reads {kind} format {version}; upgrade it")
-    return top
+    supplied: Supplied = field(default_factory=dict)
 
 
 def read_suite(source: Source) -> tuple[Fill, list[Include]]:
@@ -36,6 +28,7 @@ def read_suite(source: Source) -> tuple[Fill, list[Include]]:
     defaults = entry_keys(top.get("defaults", nothing), "defaults")
     description = top.get("description", nothing).text("description").strip()
     includes = [_include(node) for node in top.get("include", nothing).items()]
+    bugs = [read_bug(node) for node in top.get("known_bugs", nothing).items()]
     sweeps = []
     for node in top.get("cases", nothing).items():
         sweep = Sweep(entry_keys(node, "a case"), defaults, node.place)
@@ -45,7 +38,7 @@ def read_suite(source: Source) -> tuple[Fill, list[Include]]:
         raise nothing.place.error("the suite is empty: it needs 'cases' or 'include'")
 
     def fill(suite: Suite) -> None:
-        suite.description = description
+        suite.description, suite.known_bugs = description, bugs
         for sweep, count, place in sweeps:
             entries = list(sweep.entries())
             source.budget.spend(len(entries) - count, place)  # `cover` could only estimate its count
@@ -57,7 +50,8 @@ def read_suite(source: Source) -> tuple[Fill, list[Include]]:
 def _include(node: YamlNode) -> Include:
     if isinstance(node.value, str):
         return Include(node.value, EVERY_ARCH, node.place)
-    keys = known_keys(node, "an include", ("suite", *ARCH_KEYS))
+    keys = known_keys(node, "an include", ("suite", *ARCH_KEYS, "set"))
     if "suite" not in keys:
         raise node.place.error("an include needs 'suite'")
-    return Include(keys["suite"].text("suite"), arch_filter(keys), node.place)
+    supplied = from_yaml(keys["set"]) if "set" in keys else {}
+    return Include(keys["suite"].text("suite"), arch_filter(keys), node.place, supplied)

@@ -1,12 +1,13 @@
 """This module defines what every reader of a format is given (`Source`), and what it returns (`Fill`)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from farm.base.errors import InputError
 from farm.suite.expand import CaseBudget
+from farm.suite.supplied import Supplied
 from farm.suite.tree import Suite
 from farm.suite.yaml_tree import read_text
 
@@ -29,6 +30,7 @@ class Source:
     file: str  # the file's name as messages and cases show it
     include_dirs: tuple[Path, ...]
     budget: CaseBudget
+    supplied: Supplied = field(default_factory=dict)
 
     @property
     def suffix(self) -> str:

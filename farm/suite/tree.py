@@ -90,7 +90,7 @@ class Suite:
     entries: list[Entry] = field(default_factory=list)
     includes: list[tuple["Suite", ArchFilter]] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # what an importer ignored
-    known_bugs: list[KnownBug] = field(default_factory=list)  # the bugs that an imported file lists
+    known_bugs: list[KnownBug] = field(default_factory=list)  # the bugs that the file itself lists
 
     def parts(self, arch: str | None, seen: set[str] | None = None) -> Iterator["Suite"]:
         """Yield each suite that this one includes on `arch`, at any depth and only once, and then this suite.

@@ -16,7 +16,6 @@ _FLAG = re.compile(r"--?([A-Za-z]\w*)(?:=(.*))?")
 _ALIASES = {"r": "precision", "f": "function", "i": "iters", "j": "cold_iters", "v": "verify", "h": "help"}
 _ALIASES |= {"sizem": "M", "sizen": "N", "sizek": "K", "transposea": "transA", "transposeb": "transB"}
 _ALIASES |= {"batch": "batch_count", "init": "initialization", "precision": "precision"}
-_ALIASES |= {"swizzle_a": "swizzleA", "swizzle_b": "swizzleB"}
 # These flags may be given without a value. In other releases, some of them take 0 or 1.
 _SWITCHES = frozenset(
     (

@@ -57,7 +57,7 @@ class Expander:
         test: Test = {}
         for spelling, value in node.mapping(what).items():
             key = usual_spelling(spelling)
-            if key != spelling and key in READ_KEYS:
+            if key != spelling and key.lower() == spelling.lower() and key in READ_KEYS:
                 self._reader.note(f"'{spelling}' is read as '{key}', though the library's own tools would ignore it")
             if value.value == [] and (key in READ_KEYS or key.lower() in _DICTIONARY_LISTS):
                 self._reader.note(f"the empty list of {key} in line {value.place.line} gives no case")

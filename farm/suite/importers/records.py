@@ -38,6 +38,8 @@ _SAFE_TO_IGNORE = """
     KL KU incx incy stride_x stride_y side uplo diag
 """
 _SPELLINGS = {key.lower(): key for key in (*READ_KEYS, *_SAFE_TO_IGNORE.split())}
+# hipBLASLt's YAML and its tables of results name these keys otherwise than its flags and logs do.
+_SPELLINGS |= {"swizzle_a": "swizzleA", "swizzle_b": "swizzleB"}
 # No note names these keys as ignored, because they follow from keys that are read.
 _UNMENTIONED = ("scale_type", "aux_type", "known_bug_platforms")
 
@@ -79,6 +81,10 @@ class RecordReader:
                 self.note(text)
             elif key.lower() in top_keys:
                 self._warnings.append(text)
+
+    def warn(self, text: str) -> None:
+        """Make a note that is never left out, however many others there are."""
+        self._warnings.append(text)
 
     def may_be_cut_short(self, place: Place) -> None:
         self._warnings.append(

@@ -40,7 +40,7 @@ _FIRST_COLUMNS = frozenset(
 )
 _LATER_COLUMNS = frozenset(_COLUMNS) - _FIRST_COLUMNS
 _PLAIN_FIELDS = frozenset(OWN_FIELDS)
-_BENCH_ALIASES = {"swizzle_a": "swizzleA", "swizzle_b": "swizzleB", "rotating_buffer": "rotating"}
+_BENCH_ALIASES = {"rotating_buffer": "rotating"}
 _TEXT_COLUMNS = ("name", "category", "gpu_arch", "gpu_arch_exclude", "arch", "except_arch")
 _FRACTIONAL_COLUMNS = ("alpha", "beta", "floor_tflops")
 _TRANSPOSES = {"n": "N", "0": "N", "false": "N", "no": "N", "t": "T", "1": "T", "true": "T", "yes": "T"}
