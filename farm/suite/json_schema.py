@@ -74,6 +74,7 @@ _DESCRIPTIONS = {
     "foreign": "Fields of an imported record that PyTorch cannot express. They make the case unsupported.",
 }
 _TEXT: Schema = {"type": ["string", "number"]}  # the loader reads `name: 1.10` as text
+_SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 # YAML 1.1, which many editors follow, reads 1e-3 as text.
 _EXPONENT: Schema = {"type": "string", "pattern": r"^[-+]?[0-9.]+[eE][-+]?[0-9]+$"}
 _RANGE: Schema = {"type": "string", "pattern": r"^ *-?[0-9]+ *\.\. *-?[0-9]+ *(\.\. *[0-9]+ *)?$"}
@@ -89,9 +90,9 @@ def render_schema() -> str:
     entry["batch_form"] = _one_or_list({"enum": list(BATCH_FORMS)})
     entry["group_sizes"] = _one_or_list({"anyOf": [{"enum": list(GROUP_PATTERNS)}, *_LISTED_SIZES]})
     entry["cover"] = {"enum": [strength or word for word, strength in STRENGTHS.items()]}
-    entry["foreign"] = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
+    entry["foreign"] = {"type": "object", "additionalProperties": _SCALAR}
     described = {key: {"description": _DESCRIPTIONS[key]} | entry[key] for key in SUITE_KEYS}
-    settable = dict.fromkeys(FIELDS, {"type": ["string", "number", "boolean"]}) | {ORDER: {"enum": [ROW, COLUMN]}}
+    settable = dict.fromkeys(FIELDS, _SCALAR) | {ORDER: {"enum": [ROW, COLUMN]}}
     supplied = {"description": "The fields that an included table leaves open."} | _object(settable)
     archs = {key: described[key] for key in ("arch", "except_arch")}
     include = _object({"suite": {"type": "string"}} | archs | {"set": supplied})

@@ -12,7 +12,7 @@ from farm.suite.values import parse_value
 from farm.suite.yaml_tree import Place, YamlNode
 
 ORDER, ROW, COLUMN = "order", "row", "column"
-FIELDS = (ORDER, *(name for name in CASE_FIELDS if name not in ("m", "n", "k")))
+FIELDS = (*(name for name in CASE_FIELDS if name not in ("m", "n", "k")), ORDER)
 _ORDERS = {"row": ROW, "col": COLUMN, "column": COLUMN}
 
 

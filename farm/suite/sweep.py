@@ -34,7 +34,7 @@ _ALTERNATIVES = (({"size"}, {"m", "n", "k"}), *(({name}, set(fields)) for name, 
 NOT_FINITE = re.compile(r"[-+.]*(nan|inf)", re.IGNORECASE)
 # Users often write these names for our keys. Going by spelling alone would suggest the type of the wrong matrix.
 _OTHER_NAMES = {
-    "dtype": re.compile(r"(in|inputs?|a|ab)_?d?type|d?type_?(in|inputs?|a|ab)"),
+    "dtype": re.compile(r"(q_)?((in|inputs?|a|ab|w|weights?)_?d?type|d?type_?(in|inputs?|a|ab|w|weights?))"),
     "out_dtype": re.compile(r"(o|output|c|d)_d?type|d?type_?(out|output|c|d)"),
     "b_dtype": re.compile(r"d?type_?b"),
     "accumulate": re.compile(r"(acc|accum|compute)_?d?type"),

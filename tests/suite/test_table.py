@@ -1,7 +1,7 @@
 import pytest
 
 from farm.base.errors import InputError
-from farm.suite.importers.table import _LATER_COLUMNS
+from farm.suite.importers.tables.columns import LATER_COLUMNS
 from tests.support.suites import hints, labels, load
 
 CLEAN = "name,m,n,k,trans,dtype,alpha,bias\nqkv,10240,32,1000,TN,bf16,1.5,true\nout,8,4,2,,,,\n"
@@ -71,7 +71,7 @@ def test_a_title_that_is_nearly_a_later_key_is_ignored(write, title):
 
 @pytest.mark.parametrize("cell", ["12.5 ms", "#N/A", '"1.000"', "-3", "9..1"])
 def test_no_later_key_makes_a_table_an_error(write, cell):
-    for title in sorted(_LATER_COLUMNS):
+    for title in sorted(LATER_COLUMNS):
         suite = load(write("t.csv", f"m,n,k,batch,beta,ldd,{title}\n8,4,2,3,1,8,{cell}\n8,4,3,3,1,8,{cell}\n"))
         assert labels(suite) == [f"f32 NN 8x4x{k} batch=3 beta=1.0" for k in (2, 3)]
         (notice,) = suite.notices

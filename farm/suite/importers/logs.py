@@ -1,4 +1,4 @@
-"""This module imports logs and scripts, by picking bench commands and profile lines out of their other text.
+"""This module imports logs and scripts. It picks bench commands, profile lines and trace lines out of other text.
 
 A log has a line for each call, so it may be huge and still have few cases. Only distinct lines are kept.
 """
@@ -10,9 +10,11 @@ from collections.abc import Iterable, Iterator
 
 from farm.base.errors import InputError
 from farm.base.text import size_text
+from farm.suite.importers import lt_trace
 from farm.suite.importers.bench_command import describes_a_gemm, parse_flags, record_of
 from farm.suite.importers.record_case import Record, integer
 from farm.suite.importers.records import RecordReader, usual_spelling
+from farm.suite.importers.rows import RowReader
 from farm.suite.source import Fill, Source
 from farm.suite.tree import Suite
 from farm.suite.yaml_tree import Place, Repeat, parse_documents
@@ -46,6 +48,7 @@ _MAX_UNREAD_LINES = 100
 _FLAG_NAME = re.compile(r"\s--?[A-Za-z]\w*")
 _LOGGED_WITHOUT_K = re.compile(r"hipblaslt-bench --api_method \w+( -m \d+( -n \d+)?)$")
 _LOGGED_COMMAND = re.compile(r"hipblaslt-bench\s+--api_method\s")  # the library logs this flag first
+_OF_HIPBLASLT = re.compile(r"""hipblaslt-bench\s+--api_method|-.*\bfunction["']? *: *["']?matmul""")
 _FLAGS_OF_A_LOGGED_CALL = 10  # a logged call has at least this many; few people type as many
 
 
@@ -59,7 +62,8 @@ def has_commands(text: str) -> bool:
 
 
 def recognises(text: str) -> bool:
-    return bool(_PROFILE.search(text) or has_commands(text) or ("$" in text and _NAMED_PROGRAM.search(text)))
+    is_script = "$" in text and _NAMED_PROGRAM.search(text)
+    return bool(_PROFILE.search(text) or has_commands(text) or is_script or lt_trace.has_calls(text))
 
 
 def read(source: Source) -> Fill:
@@ -100,6 +104,7 @@ def _read(source: Source, lines: Iterable[str], constants: dict[str, str]) -> Fi
         reader = RecordReader(source.file)
         for line in unread:
             reader.note(f"line {line} is skipped: it looks like a bench call, but farm cannot tell its program")
+        traced = {call: first_places.pop(call) for call in list(first_places) if call.startswith(lt_trace.MARK)}
         for call, place in first_places.items():
             is_open = place.line == number and not is_ended
             if _LOGGED_WITHOUT_K.match(call) or (is_open and _looks_cut_short(call, first_places)):
@@ -114,9 +119,28 @@ def _read(source: Source, lines: Iterable[str], constants: dict[str, str]) -> Fi
                 raise place.error(str(error)) from error
             for record, count in zip(records, counts, strict=True):
                 reader.add(record, place, is_logged=is_logged, calls=count)
-        reader.fill(suite, "Logged calls")
+        rows = RowReader(source, reader)
+        if traced and any(map(_OF_HIPBLASLT.match, first_places)):
+            reader.note("its trace lines are skipped, since hipBLASLt's other lines tell of the same calls")
+        else:
+            for call, place in traced.items():
+                _add_traced(call, calls[call], place, rows, reader)
+        rows.fill(suite, "Logged calls")
 
     return fill
+
+
+def _add_traced(call: str, times: int, place: Place, rows: RowReader, reader: RecordReader) -> None:
+    try:
+        row = lt_trace.row_of(call)
+    except lt_trace.NoCall as error:
+        reader.skip("whose trace line is no whole and valid call", times)
+        reader.note(f"line {place.line} is skipped: {error}")
+    except ValueError as error:
+        raise place.error(str(error)) from error
+    else:
+        row.cells["calls"] = str(times)
+        rows.add(row, place)
 
 
 def _joined(lines: Iterable[str]) -> Iterator[tuple[int, str, bool]]:
@@ -181,7 +205,9 @@ def _looks_cut_short(call: str, others: Iterable[str]) -> bool:
 
 
 def _calls(line: str) -> Iterator[str]:
-    """Yield the calls in a line: each profile entry from its dash on, and each command from its program's name on."""
+    """Yield the calls in a line: a traced call, a profile entry from its dash on, or commands from their names on."""
+    if "]" in line:
+        yield from (_COMMENT if line.startswith("#") else call for call in lt_trace.calls_in(line))
     if not ("{" in line or "bench" in line.lower()) or _NOT_RUN.match(line):
         return
     if line.startswith("#"):

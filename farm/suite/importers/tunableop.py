@@ -10,7 +10,7 @@ import re
 
 from farm.suite.importers.record_case import Record
 from farm.suite.importers.records import RecordReader
-from farm.suite.importers.table import refuse_failed_formulas
+from farm.suite.importers.tables.sheet import refuse_failed_formulas
 from farm.suite.source import Fill, Source
 from farm.suite.tree import Suite
 from farm.suite.yaml_tree import Place
