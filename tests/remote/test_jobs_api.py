@@ -125,6 +125,25 @@ def test_a_library_of_several_megabytes_travels_with_the_job(cluster, write):
     assert verdicts_by_name(read_summary("run")) == {"right": "passed", "wrong": "mismatch"}
 
 
+def test_what_set_supplies_reaches_the_head_and_outlasts_a_resume(cluster, write):
+    table = write("t.csv", f"name,M,N,K\nfirst,8,99,16\ngated,8,{WAIT},16\n")
+    flags = ["--suite", table, "--set", "dtype=bf16", "--set", "order=row", "--kernel", f"{KERNELS}:by_m"]
+    submit = start_farm("submit", *flags, *ON_ONE_DEVICE, "--out", "run")
+    wait_until(lambda: list(cluster.home.glob("waiting-*")) or submit.process.poll() is not None)
+    submit.process.send_signal(signal.SIGTERM)
+    assert submit.finish().exit_code == 130, submit.output
+    Path(table).unlink()
+    (cluster.home / "open").touch()
+    resumed = start_farm("resume", "run").finish()
+    for signal_file in (*cluster.home.glob("waiting-*"), cluster.home / "open"):
+        signal_file.unlink()
+    assert resumed.exit_code == 0, resumed.output
+    summary = read_summary("run")
+    cases = {(result["case"]["m"], result["case"]["dtype"], result["verdict"]) for result in summary["results"]}
+    assert cases == {(99, "bf16", "passed"), (WAIT, "bf16", "passed")}
+    assert any("farm assumed trans=NN" in notice for notice in summary["notices"])
+
+
 def test_a_run_is_stopped_resumed_detached_guarded_and_attached_to(cluster, write):
     suite = write("s.yaml", f"cases: [{{name: first, size: [99, 8, 8]}}, {{name: gated, size: [{WAIT}, 8, 8]}}]")
     flags = ["--suite", suite, "--kernel", f"{KERNELS}:by_m", *ON_ONE_DEVICE]

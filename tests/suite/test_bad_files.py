@@ -101,6 +101,19 @@ ScaledGemmTunableOp_Float8_e5m2_Float8_e4m3fn_Half_TN,tn_16_4_32_ld_32_32_16_rw_
     'a,"1,024",1..2,3,T,bf16,1.5,navi,4\nb,1,2,3,N,f16,1,,\n',
     "records.tsv": "transA\ttransB\tm\tn\tk\ta_type\tb_type\td_type\tcompute_type\n"
     "N\tT\t1\t2\t3\tf16_r\tf16_r\tf16_r\tf32_r\n",
+    "a8w8_tuned_gemm.csv": "cu_num,B,M,N,K,q_dtype_w,bpreshuffle,kernelName\n80,2,3,32,64,torch.int8,False,a8w8_x\n",
+    "cutlass.csv": "Problem,OperationKind,Operation,m,n,k,A,B,C,alpha,beta,accum\n"
+    "1,block_scaled_gemm,x_gemm_ue8m0xe4m3,8,4,32,fe4m3:row,fe4m3:column,f16:row,1,2,f32\n",
+    "lens.csv": "name,param: M,param: N,param: K,param: bias,param: stride_A,param: stride_B,param: dtype_A_B,"
+    'Input Dims_first,name_count\naten::addmm,2,3,4,True,"(4, 1)","(1, 4)","(float, float)","[[3], [2, 4]]",5\n',
+    "lengths.csv": "M,K,N,Bias\n2,3,4,4\n2,3,5,\n",
+    "results.txt": "Device 0\ntransA,transB,M,N,K,alpha,lda,rocblas-Gflops\nN,T,2,3,4,(1: 2),2, 1.5\n",
+    "benchdnn": "--reset --dt=u8:s8:f32,bf16 --stag=abx,acb --bia-dt=f32 --bia_mask=4 --attr-post-ops=sum:2+relu\n"
+    '2x3x4:1x4x5_n"a*3"\n--strides=9x1::7x1 --stag=any m2n3k4\n',
+    "trace.log": "[Trace][rocblaslt_matmul] Adesc=[type=R_8I rows=2 cols=3 ld=2] Bdesc=[type=R_8I rows=3 cols=4 ld=3] "
+    "Ddesc=[type=Invalid rows=2 cols=4 ld=2 batch_count=2 batch_stride=8] "
+    "computeDesc=[computeType=COMPUTE_32I transA=OP_N transB=OP_N epilogue=EPILOGUE_BIAS] alpha=1.4013e-45 beta=0\n",
+    "bugs.yaml": "cases: [{size: [1, 2, 3]}]\nknown_bugs:\n- {link: x, symptom: error, case: {m: 1.., dtype: f32}}\n",
 }
 ROUNDS = int(os.environ.get("FARM_TEST_FUZZ_ROUNDS", 100))
 JUNK = [

@@ -65,3 +65,48 @@ def test_a_name_stays_text(write, name):
 def test_a_foreign_field_cannot_take_the_id_of_a_case_that_runs(write):
     with pytest.raises(ValueError, match=r"s.yaml:1: beta is a field of the case itself"):
         load(write("s.yaml", "cases: [{size: [1, 1, 1], foreign: {beta: '1.0'}}]"))
+
+
+LISTED_BUGS = """Known bugs:
+- {M: 1, known_bug_platforms: gfx90a}
+- {M: 2}
+Tests:
+- {function: matmul, precision: *hpa_half_precision, transA: N, transB: N, M: 1..3, N: 1..2}
+"""
+
+
+def without_sources(suite):
+    return [bug.model_copy(update={"source": ""}) for part in suite.parts(None) for bug in part.known_bugs]
+
+
+def test_a_files_known_bugs_are_kept(write):
+    done = invoke("convert", write("p.yaml", LISTED_BUGS), "-o", "c.yaml")
+    assert (done.exit_code, "bug" in done.stderr) == (0, False)
+    assert without_sources(load("c.yaml")) == without_sources(load("p.yaml"))
+    assert [len(bug.case_ids) for bug in load("c.yaml").known_bugs] == [2, 2]
+
+
+def test_a_bug_whose_cases_are_filtered_out_is_dropped_and_not_widened(write):
+    suite = load(write("c.yaml", invoke("convert", write("p.yaml", LISTED_BUGS), "--filter", "m=2,3").stdout))
+    (bug,) = suite.known_bugs
+    assert bug.case_ids == {entry.case.case_id for entry in suite.entries if entry.case.m == 2}
+
+
+def test_a_suites_own_known_bugs_survive_converting_it(write):
+    text = """cases: [{size: [1, 2, 3]}]
+known_bugs:
+  - link: https://tracker.example/1
+    summary: "The tail: wrong"
+    owner: me
+    expires: 2099-01-31
+    case: [{m: [1, 5.., 8..16..4], n: ..8, k % 32: 1..31, dtype: BF16, bias: true}, {name: 'q*', alpha: 2}]
+    arch: navi
+    kernel: [torch, 'mine:*']
+    versions: {rocm: "7.1*"}
+    symptom: [mismatch, crashed]
+    says: past the output
+  - {link: all, symptom: timeout}
+"""
+    suite = load(write("s.yaml", text))
+    assert len(suite.known_bugs) == 2
+    assert without_sources(load(write("c.yaml", render_suite(suite)))) == without_sources(suite)

@@ -68,7 +68,7 @@ def test_notes(write, name, text, note):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("t.csv", "m,n,k\n# sizes, in elements, of 2 layers\n#TODO!\n8,8,8"),
+        ("t.csv", "m,n,k,dtype,trans,order\n# sizes, in elements, of 2 layers\n#TODO!\n8,8,8,f32,NN,column"),
         ("b.sh", f"{CALL} --transA T\nhipblaslt-bench -m 1 -n 2 -k 3"),
         ("b.sh", "hipblaslt-bench -m 4096"),
         ("b.sh", f'SIZES="-m 8 -n 4"  # small\n$PYTHON -m pip list\n$MPIRUN -n 8 ./other\n{CALL}'),

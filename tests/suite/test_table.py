@@ -2,7 +2,7 @@ import pytest
 
 from farm.base.errors import InputError
 from farm.suite.importers.tables.columns import LATER_COLUMNS
-from tests.support.suites import hints, labels, load
+from tests.support.suites import hints, labels, load, notes
 
 CLEAN = "name,m,n,k,trans,dtype,alpha,bias\nqkv,10240,32,1000,TN,bf16,1.5,true\nout,8,4,2,,,,\n"
 
@@ -33,7 +33,7 @@ def test_rows_may_hold_ranges_archs_and_calls_and_know_their_line(write):
     assert hints(suite, "gfx1100") == [{"calls": 5}, {"calls": 1205}]
     assert hints(suite, "gfx942") == [{"calls": 5}] * 2
     assert [entry.source for entry in suite.entries] == ["t.tsv:2", "t.tsv:2", "t.tsv:5"]
-    assert suite.notices == ["t.tsv: ignored keys: gflops", "t.tsv: line 4 is skipped, as it is not a case: Big ones"]
+    assert notes(suite) == ["t.tsv: ignored keys: gflops", "t.tsv: line 4 is skipped, as it is not a case: Big ones"]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_an_unclear_table_gets_file_line_and_cause(write, text, message):
 def test_a_title_that_is_nearly_a_later_key_is_ignored(write, title):
     suite = load(write("t.csv", f"m,n,k,batch,{title}\n8,4,2,3,2\n"))
     assert labels(suite) == ["f32 NN 8x4x2 batch=3"]
-    assert suite.notices == [f"t.csv: ignored keys: {title}"]
+    assert notes(suite) == [f"t.csv: ignored keys: {title}"]
 
 
 @pytest.mark.parametrize("cell", ["12.5 ms", "#N/A", '"1.000"', "-3", "9..1"])
@@ -74,7 +74,7 @@ def test_no_later_key_makes_a_table_an_error(write, cell):
     for title in sorted(LATER_COLUMNS):
         suite = load(write("t.csv", f"m,n,k,batch,beta,ldd,{title}\n8,4,2,3,1,8,{cell}\n8,4,3,3,1,8,{cell}\n"))
         assert labels(suite) == [f"f32 NN 8x4x{k} batch=3 beta=1.0" for k in (2, 3)]
-        (notice,) = suite.notices
+        (notice,) = notes(suite)
         assert notice.startswith(f"t.csv: line 2, and any like it, is read without {title}: ")
 
 

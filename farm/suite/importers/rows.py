@@ -38,11 +38,12 @@ class Row:
     guesses: Cells = field(default_factory=dict)
     foreign: Cells = field(default_factory=dict)
     signs: Cells = field(default_factory=dict)  # by field, what speaks against farm's own default
+    counted: int = 1  # how many cases the budget has been charged for the row
 
 
 class RowReader:
     def __init__(self, source: Source, records: RecordReader) -> None:
-        self._supplied, self._records = source.supplied, records
+        self._supplied, self._budget, self._records = source.supplied, source.budget, records
         self._assumed: dict[str, dict[str, None]] = {}
         self._has_row_major = False
 
@@ -58,11 +59,25 @@ class RowReader:
             if name not in cells and name != ORDER and cells.keys().isdisjoint(_RIVALS.get(name, ())):
                 cells[name] = self._open_value(name, row, place)
         try:
-            return _entries(cells, row.foreign | set_aside(cells), place)
+            return self._multiplied_out(cells, row.foreign | set_aside(cells), row.counted, place)
         except InputError as error:
             if not is_row_major:
                 raise
             raise InputError(f"{error} (the row is row-major, so farm's m is its N, and farm's A its B)") from error
+
+    def _multiplied_out(self, cells: Cells, foreign: Cells, counted: int, place: Place) -> list[Entry]:
+        if "separate_c" not in cells and ("ldc" in cells or "stride_c" in cells) and not is_on(cells.get("beta", "")):
+            cells = {key: cell for key, cell in cells.items() if key not in ("ldc", "stride_c")}  # C is not read
+        fields = cells.copy()
+        name = fields.pop("name", None)
+        if fields.keys() <= _PLAIN_FIELDS and not foreign:
+            # Most rows are one case, so try that first. A sweep is half as fast, but reads ranges and explains errors.
+            with suppress(ValueError):
+                case = Case.model_validate(fields)
+                return [Entry(name or case.label, case, str(place))]
+        sweep = sweep_of(cells, place, foreign)
+        self._budget.spend(max(0, sweep.count - counted), place)  # a range may stand where no reader expected one
+        return list(sweep.entries())
 
     def add(self, row: Row, place: Place) -> None:
         for entry in self.entries(row, place):
@@ -104,19 +119,6 @@ def _mirrored(cells: Cells) -> Cells:
     if axis := cells.get("group_axis", "").lower():
         mirrored["group_axis"] = _MIRRORED.get(axis, axis)
     return mirrored
-
-
-def _entries(cells: Cells, foreign: Cells, place: Place) -> list[Entry]:
-    if "separate_c" not in cells and ("ldc" in cells or "stride_c" in cells) and not is_on(cells.get("beta", "")):
-        cells = {key: cell for key, cell in cells.items() if key not in ("ldc", "stride_c")}  # C is not read
-    fields = cells.copy()
-    name = fields.pop("name", None)
-    if fields.keys() <= _PLAIN_FIELDS and not foreign:
-        # Most rows are one case, so try that first. A sweep is half as fast, but reads ranges and explains errors.
-        with suppress(ValueError):
-            case = Case.model_validate(fields)
-            return [Entry(name or case.label, case, str(place))]
-    return list(sweep_of(cells, place, foreign).entries())
 
 
 def sweep_of(cells: Cells, place: Place, foreign: Cells | None = None) -> Sweep:

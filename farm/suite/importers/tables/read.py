@@ -81,8 +81,10 @@ class _Table:
             self._budget.spend(body.count("\n") + 1, self._sheet.header)
             return
         for line, place in self._sheet.rows(self._records.note):
-            ranges = Row(self._cells(line, place)) if ".." in "".join(line) else None
-            self._budget.spend(self._leniently(_count, ranges, place) if ranges else 1, place)
+            self._budget.spend(self._count_of(line, place), place)
+
+    def _count_of(self, line: list[str], place: Place) -> int:
+        return self._leniently(_count, Row(self._cells(line, place)), place) if ".." in "".join(line) else 1
 
     def add_rows(self) -> None:
         for line, place in self._sheet.rows(self._records.note):
@@ -113,7 +115,7 @@ class _Table:
                 cells[ORDER] = order
             else:  # the title means something else, such as a rank
                 self._records.ignore(ORDER)
-        row = Row(cells, signs=self._signs.of_row(line))
+        row = Row(cells, signs=self._signs.of_row(line), counted=self._count_of(line, place))
         if self.family:
             self.family.complete(row, own, self._sheet)
         return row
