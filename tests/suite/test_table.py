@@ -16,11 +16,12 @@ CLEAN = "name,m,n,k,trans,dtype,alpha,bias\nqkv,10240,32,1000,TN,bf16,1.5,true\n
         "sep=;\n" + CLEAN.replace(",", ";").replace("1.5", "1,5").replace("10240", "10.240").replace("1000", "1.000"),
         CLEAN.replace("10240", '"10,240"').replace("1000", '"1,000.00"').replace("32", " 32.0 ")
         + "Total,10248,36,1002",
+        CLEAN.replace("10240", "1.0240E+04").replace("32", "3.20E+01").replace("8,4", "8E+00,4"),
         "| " + CLEAN.replace(",", " | ").replace("\n", " |\n|---|---|\n| "),
         "Name M N K transA transB Type Alpha Bias\nqkv  10240 32 1000 t n bfloat16 1.5 yes\n# next\nout 8 4 2",
         ",notes,K,N,M (rows),Name,Layout,Data type,alpha,bias\n,big,1000,32,10240,qkv,tn,bf16_r,1.5,1\n,,2,4,8,out",
     ],
-    ids=["clean", "windows", "title", "semicolons", "formatted", "markdown", "spaces", "other-names"],
+    ids=["clean", "windows", "title", "semicolons", "formatted", "powers", "markdown", "spaces", "other-names"],
 )
 def test_a_table_as_people_save_it(write, text):
     suite = load(write("t.csv", text))

@@ -53,6 +53,7 @@ TABLES = [
         "int8 TN 8x4x32 out_dtype=bf16 scale=row scaleA=mxscale scaleB=mxscale",
     ),
     ("bf16_tuned_gemm.csv", "m,n,k,trans,dtype\n4,64,512,NT,bf16\n", "bf16 NT 4x64x512"),  # a user's own, in BLAS terms
+    ("t.csv", "m,n,k,A,B,C\n24,8,64,f16:row,f16:row,f16:column\n", "f16 TT 24x8x64"),
     ("t.csv", "M,K,N,Bias\n4,512,2048,2048\n", "f16 TN 2048x4x512 bias"),
     ("t.csv", cutlass("f16:row", "f16:column", "f32:column"), "f16 TN 24x8x64 out_dtype=f32"),
     ("t.csv", cutlass("f16:column", "f16:row", "f16:column", accum="f16"), "f16 NT 24x8x64 accumulate=reduced"),
@@ -98,7 +99,7 @@ TABLES = [
         ),
         "e5m2fnuz TN 24x8x32 b_dtype=e4m3fnuz bias scale=row",
     ),
-    ("t.csv", lens("vllm::gemm_with_dynamic_quant"), "f32 NN 24x8x32 operator=vllm::gemm_with_dynamic_quant"),
+    ("t.csv", lens("vllm::gemm_with_dynamic_quant"), "f16 NN 24x8x32 operator=vllm::gemm_with_dynamic_quant"),
     ("t.csv", BENCH + "N,T,24,8,32,1,24,0,8,30, 1.5, 4\n", "f32 NT 24x8x32 ldd=30"),
     ("t.csv", BENCH + "N,T,24,8,32,(1: 2),24,(0: 0),8,24, 1.5, 4\n", "f32 NT 24x8x32 a_type=complex alphai=2"),
     (
@@ -151,6 +152,10 @@ def test_a_user_may_add_farms_columns_to_a_tools_table(write):
     suite = load(write("t.csv", "name,M,K,N,Bias,calls\nup,4,8,16,16,7\nplain,4,8,12,,1\nodd,4,8,16,4,1\n"))
     assert labels(suite) == ["f16 TN 16x4x8 bias", "f16 TN 12x4x8", "f16 TN 16x4x8 bias bias_length=4"]
     assert (suite.entries[0].name, hints(suite)[0]) == ("up", {"calls": 7})
+
+
+def test_tritonbenchs_header_is_enough_if_no_row_has_a_bias(write):
+    assert labels(load(write("t.csv", "M,K,N,Bias\n4,8,16,\n"))) == ["f16 TN 16x4x8"]
 
 
 def test_a_bias_of_true_or_false_keeps_a_table_column_major(write):

@@ -63,7 +63,7 @@ class RowReader:
         except InputError as error:
             if not is_row_major:
                 raise
-            raise InputError(f"{error} (the row is row-major, so farm's m is its N, and farm's A its B)") from error
+            raise InputError(f"{error} (the row is row-major, so farm's m is its N, n its M, and A its B)") from error
 
     def _multiplied_out(self, cells: Cells, foreign: Cells, counted: int, place: Place) -> list[Entry]:
         if "separate_c" not in cells and ("ldc" in cells or "stride_c" in cells) and not is_on(cells.get("beta", "")):

@@ -14,7 +14,7 @@ from farm.suite.importers.unrunnable import usual_type
 from farm.suite.supplied import COLUMN, order_named
 
 _OWN_TITLES = (
-    *("operationkind", "operation", "gemm_kind", "op_class", "a", "b", "c", "d", "accum"),
+    *("operationkind", "operation_kind", "operation", "gemm_kind", "op_class", "a", "b", "c", "d", "accum"),
     *("runtime_input_datatype_a", "runtime_input_datatype_b"),
 )
 _BLOCK_SCALED = "block_scaled_gemm"
@@ -26,12 +26,17 @@ _THREE_TF32_PRODUCTS = "s1688gemm"  # together they are as precise as f32
 
 
 def _recognises(sheet: Sheet) -> bool:
-    return {"operationkind", "a", "b"} <= set(sheet.titles)
+    if not {"a", "b"} <= set(sheet.titles):
+        return False
+    column = sheet.titles.index("a")
+    return "operationkind" in sheet.titles or any(
+        order_named(row[column].partition(":")[2]) for row, _ in sheet.lines()
+    )
 
 
 def _complete(row: Row, own: Cells, sheet: Sheet) -> None:
     own = {title: cell.lower() for title, cell in own.items()}
-    if "gemm" not in (kind := own.get("operationkind", "gemm")):
+    if "gemm" not in (kind := own.setdefault("operationkind", own.get("operation_kind", "gemm"))):
         raise NotAGemm(kind)
     own.setdefault("d", own.get("c", ""))  # older profilers write the result over C
     (a, a_lies), (b, b_lies), (out, out_lies) = (_matrix(own, name, row) for name in "abd")
@@ -50,7 +55,7 @@ def _complete(row: Row, own: Cells, sheet: Sheet) -> None:
 
 def _arithmetic(row: Row, own: Cells, a: str, b: str) -> None:
     """Give the row its input types, which the kernel's kind and name may qualify."""
-    kind, operation = own.get("operationkind", "gemm"), own.get("operation", "")
+    kind, operation = own["operationkind"], own.get("operation", "")
     scales = match[1] if kind == _BLOCK_SCALED and (match := _SCALES.search(operation)) else ""
     scaled_a, scaled_b = (_SCALED_TYPES.get((scales, one.removeprefix("f"))) for one in (a, b))
     if scaled_a and scaled_b and not (scales == "ue8m0" and "_vs16" in operation):  # MX has blocks of 32

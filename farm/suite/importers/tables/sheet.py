@@ -23,6 +23,7 @@ _MAX_HEADER_CHARS = 2**17 - 1
 _FRACTIONAL_COLUMNS = ("alpha", "beta", "floor_tflops")
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*(?:(?!\1)[.,]0+)?")
+_POWER = re.compile(r"(\d)[.,]?(\d*)[eE]\+?(\d\d?)")
 _FAILED_FORMULA = re.compile(
     r"#(N/A|(DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|ERROR)!|NAME\?|GETTING_DATA)",
     re.IGNORECASE,
@@ -108,6 +109,8 @@ class Sheet:
         if key in _FRACTIONAL_COLUMNS:
             is_ambiguous = grouped and grouped[1] == "," != decimal_mark
             plain = text.replace(",", ".") if re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", text) else text
+        elif (power := _POWER.fullmatch(text)) and _is_whole(power[2], int(power[3])):
+            return power[1] + power[2][: int(power[3])]
         elif grouped:
             is_ambiguous = (
                 grouped[1] == decimal_mark and not grouped[2] and (text.endswith("000") or decimal_mark == ".")
@@ -118,6 +121,11 @@ class Sheet:
         if is_ambiguous:
             raise place.error(f"{key}: '{cell}' may have a decimal mark or a thousands separator; write it plainly")
         return plain
+
+
+def _is_whole(decimals: str, exponent: int) -> bool:
+    """Return whether a number such as 4.096E+03 shows every digit of an integer. 4.10E+03 may have been rounded."""
+    return len(decimals) >= exponent and not decimals[exponent:].strip("0")
 
 
 def find_sheets(text: str, file: str) -> list[Sheet]:

@@ -11,6 +11,7 @@ from farm.suite.importers.record_case import integer, is_on
 from farm.suite.importers.rows import Cells, Row
 from farm.suite.importers.tables.family import Family
 from farm.suite.importers.tables.sheet import Sheet
+from farm.suite.importers.unrunnable import is_type
 from farm.suite.supplied import ORDER, ROW
 
 _DIMS, _SCALARS = "input_dims_first", "concrete_inputs_first"
@@ -28,11 +29,12 @@ def _complete(row: Row, own: Cells, sheet: Sheet) -> None:
     row.cells[ORDER] = ROW
     if "name_count" in own:
         row.cells["calls"] = own["name_count"]
+    types = _items(own.get("dtype_a_b", ""))
     if operator not in _OPERATORS:  # another library's operator has its own order of sizes, and its own quantization
         row.foreign["operator"] = operator
-        row.cells |= {"dtype": "f32", "trans": "NN"}
+        row.cells |= {"dtype": types[0] if is_type(types[0]) else "f32", "trans": "NN"}
         return
-    if len(types := _items(own.get("dtype_a_b", ""))) != 2:
+    if len(types) != 2:
         raise ValueError(f"dtype_A_B: expected two types, got '{own.get('dtype_a_b', '')}'")
     row.cells["dtype"], row.cells["b_dtype"] = types
     _layout(row, own)

@@ -8,10 +8,12 @@ from farm.suite.supplied import ORDER, ROW
 
 
 def _recognises(sheet: Sheet) -> bool:
-    """Return whether a bias has the length N. Nothing else tells these tables from farm's own."""
+    """Return whether a bias has the length N, or the table has tritonbench's exact header and no bias at all."""
     if "bias" not in sheet.titles or not BLAS_TITLES.isdisjoint(sheet.titles):
         return False
     bias, n = sheet.titles.index("bias"), sheet.titles.index("n")
+    if sheet.titles == ["m", "k", "n", "bias"] and not any(row[bias] for row, _ in sheet.lines()):
+        return True
     lengths = ((row, place) for row, place in sheet.lines() if row[bias][:1].isdigit() and row[bias] not in ("0", "1"))
     return any(
         len({sheet.number("bias", row[index], place).removesuffix(".0") for index in (bias, n)}) == 1
