@@ -5,7 +5,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
 from farm.suite.importers import benchdnn, hipblaslt, logs, rvs, tunableop
 from farm.suite.importers.tables import read as table
@@ -20,12 +19,6 @@ SUFFIXES = (*YAML_SUFFIXES, *TABLE_SUFFIXES, ".conf", ".txt", *_LOG_SUFFIXES)
 
 _OWN_KEY = re.compile(rf"""^[ {{"']*({"|".join(FILE_KEYS)})["']? *:""", re.MULTILINE | re.IGNORECASE)
 _CASES = re.compile(r"^cases *:\s*[-\[#{]", re.MULTILINE | re.IGNORECASE)
-_PACKED = {
-    b"\x1f\x8b": "it is compressed with gzip; unpack it first",
-    b"\x28\xb5\x2f\xfd": "it is compressed with zstd; unpack it first",
-    b"\xfd7zXZ": "it is compressed with xz; unpack it first",
-    b"PK\x03\x04": "it is a workbook or a zip archive; save the sheet as CSV, or unpack the archive",
-}
 
 
 def read(source: Source) -> tuple[Fill, list[Include]]:
@@ -35,7 +28,6 @@ def read(source: Source) -> tuple[Fill, list[Include]]:
 
 def _importer(source: Source) -> Callable[[Source], Fill] | None:
     """Return the function that reads the file's format, or None if the file is a farm suite."""
-    _refuse_if_packed(source)
     if source.may_be_a_log and source.path.is_file() and source.path.stat().st_size > MAX_FILE_BYTES:
         return logs.read_large
     text, is_yaml = source.text, source.suffix in YAML_SUFFIXES
@@ -63,14 +55,3 @@ def _importer(source: Source) -> Callable[[Source], Fill] | None:
         f"{source.file}: in no format that farm reads: it has no 'cases', 'Tests' or 'actions' key, "
         f"bench command, profile or trace line, TunableOp row, benchdnn problem, or header with m, n and k"
     )
-
-
-def _refuse_if_packed(source: Source) -> None:
-    """Raise if the file is compressed, which would otherwise be reported as text in the wrong encoding."""
-    with suppress(OSError):  # reading the file's text reports this
-        if source.path.is_file():  # a pipe can be read only once
-            with source.path.open("rb") as file:
-                start = file.read(8)
-            for signature, advice in _PACKED.items():
-                if start.startswith(signature):
-                    raise NoGemm(f"{source.file}: {advice}")

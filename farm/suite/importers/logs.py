@@ -72,6 +72,7 @@ def read(source: Source) -> Fill:
 
 def read_large(source: Source) -> Fill:
     """Read a log that is over the other formats' size limit, line by line, without holding it all in memory."""
+    source.refuse_if_packed()
     if source.path.stat().st_size > MAX_LOG_BYTES:
         raise InputError(f"{source.file}: larger than the limit of {size_text(MAX_LOG_BYTES)} for a log")
     try:

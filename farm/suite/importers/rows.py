@@ -55,7 +55,7 @@ class RowReader:
             if "b_dtype" in cells and "dtype" not in cells:
                 cells["dtype"] = self._open_value("dtype", row, place)
             cells = _mirrored(cells)
-        for name in (*self._supplied, *row.guesses, *_USUAL):
+        for name in (*self._supplied, *row.guesses, "dtype", "trans"):
             if name not in cells and name != ORDER and cells.keys().isdisjoint(_RIVALS.get(name, ())):
                 cells[name] = self._open_value(name, row, place)
         try:
