@@ -20,3 +20,6 @@ EXPLAIN_BUDGET_S = 60.0
 NODE_TIMEOUT_S = 45.0
 SLOWER_THAN_PERCENT = 20.0
 THRESHOLD_PERCENT = 5.0
+
+# A note with these words gives the values that were taken for what a table leaves open. Reports look for them.
+ASSUMED = "where it does not say, farm assumed"

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from farm.base.defaults import ASSUMED
 from farm.base.errors import ExitCode
 from farm.base.text import count_of, one_line
 from farm.record.attempt import Verdict
@@ -25,6 +26,7 @@ _MAX_FINDINGS = 50
 _MAX_GROUPS = 4
 _MAX_GOOD_DEVICES = 16
 _MAX_REMARKS = 3
+_MAX_ASSUMPTIONS = 10
 _MAX_REGRESSIONS = 8
 _MAX_CHANGES = 30
 _MAX_COSTLIEST = 5
@@ -112,7 +114,10 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
     section("Unsupported", wording.unsupported_reasons(summary.results))
     section(wording.FELL_BACK_TITLE, wording.fallbacks(summary), style="bold yellow")
     section("Counters", list(counter_notes(summary)))
-    section("Notes", wording.notes(summary))
+    notes = wording.notes(summary)
+    # A wrong assumption means that other GEMMs were tested, so lesser notes must not crowd it out.
+    section("Assumed", [note for note in notes if ASSUMED in note], limit=_MAX_ASSUMPTIONS, style="bold yellow")
+    section("Notes", [note for note in notes if ASSUMED not in note])
     can_resume = (summary.counts[Verdict.NOT_RUN] or _has_hunting_left(summary)) and summary.devices
     say(f"Results in {folder}" + (f"; to run the rest: farm resume {shlex.quote(str(folder))}" if can_resume else ""))
     style = None if summary.passed and summary.caveats else _STYLES.get(summary.exit_code)

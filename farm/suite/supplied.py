@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from farm.base.errors import suggest
-from farm.suite.sweep import CASE_FIELDS, meant_key
+from farm.suite.sweep import CASE_FIELDS, ENTRY_KEYS, meant_key
 from farm.suite.values import parse_value
 from farm.suite.yaml_tree import Place, YamlNode
 
 ORDER, ROW, COLUMN = "order", "row", "column"
 FIELDS = (*(name for name in CASE_FIELDS if name not in ("m", "n", "k")), ORDER)
-_ORDERS = {"row": ROW, "col": COLUMN, "column": COLUMN}
+# A lone `c` is missing because it may stand for column-major, or for C's order, which is row-major.
+_ORDERS = {"r": ROW, "row": ROW, "col": COLUMN, "column": COLUMN}
 
 
 def order_named(text: str) -> str | None:
@@ -59,7 +60,8 @@ def _checked(pairs: Iterable[tuple[str, YamlNode]]) -> Supplied:
     for spelling, node in pairs:
         name = spelling.strip().lower()
         if name not in FIELDS:
-            raise node.place.error(f"'{spelling}' is no field that can be set; {suggest(meant_key(name), FIELDS)}")
+            advice = "give it in a column of the table" if name in ENTRY_KEYS else suggest(meant_key(name), FIELDS)
+            raise node.place.error(f"'{spelling}' is no field that can be set; {advice}")
         value = node.text(name).strip()
         if name != ORDER:
             parse_value(name, value, node.place)

@@ -36,6 +36,13 @@ def test_every_command_says_it_and_takes_set(write, command):
     assert (done.exit_code, "assumed" in done.output, "m is its N" in done.output) == (0, False, True)
 
 
+@pytest.mark.slow
+def test_other_notes_do_not_crowd_an_assumption_out_of_a_runs_summary(write):
+    path = write("a8w8_tuned_gemm.csv", "M,N,K,us\n32,32,32,1\n")
+    done = invoke("submit", "--suite", path, "--arch", "cpu", "--workers", "1", "--no-timing", "--out", "run")
+    assert f"Assumed\n  {path}: where it does not say, farm assumed dtype=int8" in done.output
+
+
 @pytest.mark.parametrize(
     ("name", "text", "setting", "sign"),
     [
@@ -46,6 +53,9 @@ def test_every_command_says_it_and_takes_set(write, command):
         ("t.csv", "m,n,k,fp16_tflops\n8,4,2,9\n", "dtype=f16", "its titles have 'fp16'"),
         ("t.csv", "m,n,k,form\n8,4,2,NT\n", "trans=NT", "its column 'form' has 'NT'"),
         ("t.csv", "m,n,k,opA\n8,4,2,T\n", "trans=TN", "its column 'opa' has 'T'"),
+        ("t.csv", "m,n,k,a_t,b_t\n8,4,2,True,False\n", "trans=TN", "its column 'a_t' has 'True'"),
+        ("t.csv", "m,n,k,A Transpose,B Transpose\n8,4,2,0,1\n", "trans=NT", "its column 'b_transpose' has '1'"),
+        ("t.csv", "m,n,k,c_layout\n8,4,2,R\n", "order=row", "its column 'c_layout' has 'R'"),
         ("t.csv", "Row-major shapes\n" + SIZES, "order=row", "the text above its header has 'row-major'"),
         ("t.csv", "m,n,k,c_layout\n8,4,2,row\n", "order=row", "its column 'c_layout' has 'row'"),
     ],
@@ -61,6 +71,7 @@ def test_a_sign_against_a_default_is_refused_until_the_field_is_set(write, name,
     [
         ("fp16_vs_fp32.csv", SIZES),
         ("attn_16.csv", SIZES),
+        ("t.csv", "m,n,k,a_t,run_order,transactions\n8,4,2,0,1,1\n"),
         ("bf16.csv", "m,n,k,dtype\n8,4,2,\n"),
         ("t.csv", "name,m,n,k,notes,row,order,scaling\nfp16_bug,8,4,2,slower than fp16,1,3,row\n"),
     ],
@@ -74,6 +85,7 @@ def test_a_row_major_row_is_the_same_product_as_in_pytorch(write):
     suite = load(write("t.csv", text), sets=["order=row"])
     assert labels(suite) == ["e5m2 TN 4x8x2 batch=3 b_dtype=e4m3 lda=7 ldb=5 ldd=6 bias stride_a=0"]
     assert labels(load(write("t.csv", "m,n,k,order\n1..2,4,2,RowMajor\n"))) == ["f32 NN 4x1x2", "f32 NN 4x2x2"]
+    assert labels(load(write("t.csv", "m,n,k,layout\n8,4,2,row\n8,4,2,col\n"))) == ["f32 NN 4x8x2", "f32 NN 8x4x2"]
 
 
 def test_set_gives_farms_fields_and_never_replaces_a_cell(write):
@@ -119,6 +131,7 @@ def test_the_readings_of_one_file_are_limited(write):
         (["dtpye=bf16"], "did you mean 'dtype'"),
         (["dtype=bf61"], "unknown type 'bf61'"),
         (["m=3"], "'m' is no field that can be set"),
+        (["calls=3"], "'calls' is no field that can be set; give it in a column"),
         (["order=c"], "order must be row or column"),
         (["dtype=f16", "dtype=bf16"], "dtype is already set to f16"),
     ],
@@ -143,6 +156,24 @@ def test_a_row_that_cannot_run_is_listed_as_unsupported(write, cells, reason):
     odd, plain = load(write("t.csv", f"m,n,k,dtype,activation,alpha\n8,4,{cells}\n8,4,32,f16,relu,2\n")).entries
     assert reason in why_unsupported(odd.case, None)
     assert why_unsupported(plain.case, None) is None
+
+
+@pytest.mark.parametrize(
+    ("cells", "reason"),
+    [
+        ("mxfp4,bf16,,,", "a_type=mxfp4"),
+        ("nvfp4,mxfp8,,,", "a_type=nvfp4, b_type=mxfp8"),
+        ("nvfp4,,nvfp4,,", "d_type=nvfp4"),
+        ("int4,int8,,,", "a_type=int4"),
+        ("int4,fp8,,,32", "a_type=int4, scale_block=32"),
+        ("int8,,bf16,block,", "scaleA=block"),
+    ],
+)
+def test_a_quantization_that_farm_lacks_is_listed_as_unsupported(write, cells, reason):
+    text = f"m,n,k,dtype,b_dtype,out_dtype,scale,scale_block\n8,4,128,{cells}\n8,4,128,int4,bf16,,,32\n"
+    odd, plain = load(write("t.csv", text)).entries
+    assert reason in why_unsupported(odd.case, None)
+    assert plain.case.label == "int4 NN 8x4x128 scale_block=32"
 
 
 def test_all_unknown_columns_are_named_at_once(write):

@@ -39,6 +39,13 @@ TABLES = [
     ("a8w8_tuned_gemm.csv", AITER.format("a8w8_rowwise"), "int8 TN 1536x4x512 out_dtype=bf16 scale=row"),
     ("t.csv", "M,N,K,q_dtype_w\n4,64,512,torch.int8\n", "int8 TN 64x4x512 out_dtype=bf16 scale=row"),
     ("a8w8_untuned_gemm.csv", "M,N,K,q_dtype_w\n4,64,512,torch.float8_e4m3fn\n", "e4m3 TN 64x4x512 scale=row"),
+    ("a8w8_gemm_model_config/llama.csv", "M,N,K\n4,64,512\n", "int8 TN 64x4x512 out_dtype=bf16 scale=row"),
+    ("a8w8_gemm_model_config/mine.csv", "m,n,k,dtype\n4,64,512,f16\n", "f16 NN 4x64x512"),
+    (
+        "a8w8_blockscale_tuned_gemm.csv",
+        "M,N,K,q_dtype_w\n4,64,512,torch.int8\n",
+        "int8 TN 64x4x512 scaleA=block scaleB=block",
+    ),
     ("bf16_untuned_batched_gemm.csv", "B,M,N,K\n16,4,64,512\n", "bf16 TN 64x4x512 batch=16"),
     (
         "t.csv",
@@ -148,6 +155,23 @@ def test_aiters_table_of_an_unknown_kind_needs_a_type(write, name):
     assert labels(load(name, sets=["dtype=f16"])) == ["f16 TN 1536x4x512"]
 
 
+def test_a_renamed_table_of_aiters_is_not_sent_to_a_column_major_reading(write):
+    path = write("t.csv", "M,N,K,outdtype,splitK\n4,64,512,torch.bfloat16,3\n")
+    assert labels(load(path, sets=["dtype=int8"])) == ["int8 TN 64x4x512 out_dtype=bf16"]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "label"),
+    [
+        ("a8w8_blockscale_tuned_gemm.csv", "bf16", "bf16 TN 1536x4x512"),
+        ("a8w8_tuned_gemm.csv", "f16", "f16 TN 1536x4x512"),
+        ("a8w8_tuned_gemm.csv", "fp8", "fp8 TN 1536x4x512 scale=row"),
+    ],
+)
+def test_a_type_that_is_set_keeps_only_the_guesses_that_suit_it(write, name, dtype, label):
+    assert labels(load(write(name, AITER.format("")), sets=[f"dtype={dtype}"])) == [label]
+
+
 def test_a_user_may_add_farms_columns_to_a_tools_table(write):
     suite = load(write("t.csv", "name,M,K,N,Bias,calls\nup,4,8,16,16,7\nplain,4,8,12,,1\nodd,4,8,16,4,1\n"))
     assert labels(suite) == ["f16 TN 16x4x8 bias", "f16 TN 12x4x8", "f16 TN 16x4x8 bias bias_length=4"]
@@ -156,6 +180,7 @@ def test_a_user_may_add_farms_columns_to_a_tools_table(write):
 
 def test_tritonbenchs_header_is_enough_if_no_row_has_a_bias(write):
     assert labels(load(write("t.csv", "M,K,N,Bias\n4,8,16,\n"))) == ["f16 TN 16x4x8"]
+    assert labels(load("t.csv", sets=["dtype=f32", "trans=NN", "order=column"])) == ["f32 NN 4x16x8"]
 
 
 def test_a_bias_of_true_or_false_keeps_a_table_column_major(write):

@@ -7,8 +7,10 @@ terms, fills in what the user supplied, and says what it had to assume for the r
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from farm.base.defaults import ASSUMED
 from farm.base.errors import InputError
 from farm.gemm.case import OWN_FIELDS, Case
+from farm.gemm.dtypes import format_of, parse_dtype
 from farm.gemm.shorthands import STANDS_FOR
 from farm.suite.importers.record_case import is_on
 from farm.suite.importers.records import RecordReader
@@ -55,7 +57,7 @@ class RowReader:
             if "b_dtype" in cells and "dtype" not in cells:
                 cells["dtype"] = self._open_value("dtype", row, place)
             cells = _mirrored(cells)
-        for name in (*self._supplied, *row.guesses, "dtype", "trans"):
+        for name in (*self._supplied, *self._guessed_names(row), "dtype", "trans"):
             if name not in cells and name != ORDER and cells.keys().isdisjoint(_RIVALS.get(name, ())):
                 cells[name] = self._open_value(name, row, place)
         try:
@@ -64,6 +66,12 @@ class RowReader:
             if not is_row_major:
                 raise
             raise InputError(f"{error} (the row is row-major, so farm's m is its N, n its M, and A its B)") from error
+
+    def _guessed_names(self, row: Row) -> list[str]:
+        """Return the fields to guess. A guessed 8-bit type's scales and output do not suit a wider type that is set."""
+        setting = self._supplied.get("dtype") if "dtype" in row.guesses and "dtype" not in row.cells else None
+        is_wide = setting and format_of(parse_dtype(setting.value)).bits > 8
+        return [name for name in row.guesses if not (is_wide and name in ("scale", "out_dtype"))]
 
     def _multiplied_out(self, cells: Cells, foreign: Cells, counted: int, place: Place) -> list[Entry]:
         if "separate_c" not in cells and ("ldc" in cells or "stride_c" in cells) and not is_on(cells.get("beta", "")):
@@ -105,7 +113,7 @@ class RowReader:
             names = sorted(self._assumed, key=lambda name: (name != "dtype", name == ORDER, name))
             assumed = ", ".join(f"{name}={' or '.join(self._assumed[name])}" for name in names)
             example = "FIELD=VALUE" + " (order=row for PyTorch's sizes)" * (COLUMN in self._assumed.get(ORDER, ()))
-            self._records.warn(f"where it does not say, farm assumed {assumed}; if that is wrong, use --set {example}")
+            self._records.warn(f"{ASSUMED} {assumed}; if that is wrong, use --set {example}")
         self._records.fill(suite, description)
 
 

@@ -7,7 +7,7 @@ and stays in its cell to be refused.
 import re
 from functools import lru_cache
 
-from farm.gemm.blocks import BLOCKS_OF_TYPE
+from farm.gemm.blocks import ACTIVATION_TYPES, BLOCKS_OF_TYPE, QUANTIZED_TYPES
 from farm.gemm.dtypes import SPELLINGS
 from farm.gemm.id_spelling import spell_block_types
 from farm.suite.sweep import NOT_FINITE
@@ -48,7 +48,7 @@ def set_aside(cells: dict[str, str]) -> dict[str, str]:
             cells[key] = usual_type(cells[key])
             if cells[key] not in SPELLINGS:
                 foreign[record_key], cells[key] = cells[key], _PLACEHOLDER
-    if foreign:
+    if foreign or _is_unmatched(cells):
         _drop_scaled_types(cells, foreign)
     elif (depth := _block_depth(cells)) and cells.get("k", "").isdecimal() and int(cells["k"][-9:]) % depth:
         foreign = _spell_as_imported(cells)
@@ -60,13 +60,28 @@ def set_aside(cells: dict[str, str]) -> dict[str, str]:
     return foreign
 
 
+def _is_unmatched(cells: dict[str, str]) -> bool:
+    """Return whether the row quantizes in a way that other tools have and farm lacks, such as mxfp4 x bf16."""
+    a, b = _input_types(cells)
+    if a not in SPELLINGS or b not in SPELLINGS:
+        return False
+    return (
+        usual_type(cells.get("out_dtype", "")) in QUANTIZED_TYPES
+        or BLOCKS_OF_TYPE.get(a) != BLOCKS_OF_TYPE.get(b)
+        or ("int4" in (a, b) and "b_dtype" in cells and {a, b}.isdisjoint(ACTIVATION_TYPES))
+        or (cells.get("scale", "").lower() == "block" and not {a, b}.isdisjoint(("int8", "uint8")))
+    )
+
+
 def _drop_scaled_types(cells: dict[str, str], foreign: dict[str, str]) -> None:
-    """Set block scales aside too, since their rules would refuse the placeholder for a foreign type."""
+    """Set block scales aside, since their rules would refuse the row, or the placeholder for a foreign type."""
     for key, record_key in _RECORD_KEYS.items():
-        if usual_type(cells.get(key, "")) in BLOCKS_OF_TYPE:
+        if usual_type(cells.get(key, "")) in QUANTIZED_TYPES:
             foreign[record_key], cells[key] = usual_type(cells[key]), _PLACEHOLDER
     if cells.get("scale", "").lower() == "block":
         foreign["scaleA"] = foreign["scaleB"] = cells.pop("scale").lower()
+    if "scale_block" in cells and foreign.keys() & {"a_type", "b_type"}:
+        foreign["scale_block"] = cells.pop("scale_block")
 
 
 def _input_types(cells: dict[str, str]) -> tuple[str, str]:

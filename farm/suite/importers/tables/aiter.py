@@ -4,7 +4,7 @@ Most of them give their type only in their name, as in `a8w8_blockscale_tuned_ge
 """
 
 import re
-from pathlib import PurePath
+from pathlib import Path
 
 from farm.suite.importers.record_case import is_on
 from farm.suite.importers.rows import Cells, Row
@@ -12,7 +12,10 @@ from farm.suite.importers.tables.family import BLAS_TITLES, Family
 from farm.suite.importers.tables.sheet import Sheet
 from farm.suite.supplied import ORDER, ROW
 
-_TELLING_TITLES = ({"q_dtype_w"}, {"scaleab"}, {"bpreshuffle"}, {"kernelid", "splitk"}, {"cu_num", "kernelname"})
+_TELLING_TITLES = (
+    *({"q_dtype_w"}, {"scaleab"}, {"bpreshuffle"}),
+    *({"kernelid", "splitk"}, {"outdtype", "splitk"}, {"cu_num", "kernelname"}),
+)
 _FILE_NAME = re.compile(r"(?<![a-z\d])a\d+w\d+_.*gemm|gemm_a\d+w\d|bf16_(un)?tuned_(batched_)?gemm")
 _ROW_SCALES = {"scale": "row", "out_dtype": "bf16"}
 # The first pattern that a name has says what the table holds. An empty kind is one that farm does not know.
@@ -30,7 +33,11 @@ _OTHER_SCALES = re.compile(r"mxscale|group\d+")
 
 
 def _file_name(sheet: Sheet) -> str:
-    return PurePath(sheet.header.file).name.lower()
+    """Return the file's name. Lists of bare sizes are named after a model, and then their folder gives the type."""
+    path = Path(sheet.header.file.lower())
+    if _FILE_NAME.search(path.name) or set(filter(None, sheet.titles)) != {"m", "n", "k"}:
+        return path.name
+    return path.absolute().parent.name.lower()
 
 
 def _recognises(sheet: Sheet) -> bool:

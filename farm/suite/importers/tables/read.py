@@ -110,6 +110,8 @@ class _Table:
         if "transa" in cells or "transb" in cells:
             letters = [cells.pop(key, "n").lower() for key in ("transa", "transb")]
             cells["trans"] = "".join(_TRANSPOSES.get(letter, letter) for letter in letters)
+        if ORDER not in cells and order_named(cells.get("trans", "")):  # a column `layout` may hold either
+            cells[ORDER] = cells.pop("trans")
         if ORDER in cells:
             if order := order_named(cells.pop(ORDER)):
                 cells[ORDER] = order

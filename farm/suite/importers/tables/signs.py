@@ -32,7 +32,8 @@ _WORDS = {
     "trans": (_words("tn|nt|tt"), _words("nn")),
     ORDER: (_words(r"row[-_ ]?major"), _words(r"col(umn)?[-_ ]?major")),
 }
-_LAYOUT_TITLE = re.compile(r"layout|order|major|trans(?!form|fer)|^(op_?|t)[ab]$")
+_TRANSPOSE_TITLE = re.compile(r"transpos|(^|_)trans(_|$)|^(op_?|t_?)[ab]$|^[ab]_?(t|op|trans)$")
+_LAYOUT_TITLE = re.compile(r"layout|order|major|trans(?!form|fer)")
 _MAX_CHARS = 200
 
 
@@ -56,7 +57,7 @@ class Signs:
     def of_row(self, row: list[str]) -> Cells:
         signs = self._of_file.copy()
         for index, title in self._ignored.items():
-            if not (cell := row[index][:_MAX_CHARS])[:1].isdigit():
+            if not (cell := row[index][:_MAX_CHARS])[:1].isdigit() or cell == "1":
                 for name in _fields_told_by(title, cell.lower()):
                     if name in self._open:
                         signs[name] = f"its column '{title}' has '{one_line(cell)}'"
@@ -74,6 +75,9 @@ def _fields_told_by(title: str, cell: str) -> set[str]:
     names = {name for name in _WORDS if (name == ORDER or " " not in cell) and _word_for(name, cell)}
     if "type" in title and is_type(cell) and usual_type(cell) != "f32":
         names.add("dtype")
-    if _LAYOUT_TITLE.search(title):
-        names |= {"trans"} if cell in ("t", "true") else {ORDER} if order_named(cell) == ROW else set()
+    if (is_transpose := _TRANSPOSE_TITLE.search(title)) or _LAYOUT_TITLE.search(title):
+        if cell in ("t", "true") or (is_transpose and cell in ("1", "yes", "y", "op_t")):
+            names.add("trans")
+        elif order_named(cell) == ROW:
+            names.add(ORDER)
     return names

@@ -22,8 +22,7 @@ def _recognises(sheet: Sheet) -> bool:
 
 
 def _complete(row: Row, own: Cells, sheet: Sheet) -> None:
-    row.cells.setdefault(ORDER, ROW)
-    row.guesses |= {"dtype": "f16", "trans": "TN"}  # the defaults of its --precision and --layout
+    row.guesses |= {ORDER: ROW, "dtype": "f16", "trans": "TN"}  # the last two are its --precision and --layout
     if length := integer("bias", own.get("bias", "0")):
         row.cells["bias"] = "true"
         if length != integer("n", row.cells.get("n", "")):
