@@ -106,6 +106,7 @@ TABLES = [
         ),
         "e5m2fnuz TN 24x8x32 b_dtype=e4m3fnuz bias scale=row",
     ),
+    ("t.csv", lens(types="\"('long int', 'long int')\""), "f32 NN 24x8x32 a_type=int64 b_type=int64"),
     ("t.csv", lens("vllm::gemm_with_dynamic_quant"), "f16 NN 24x8x32 operator=vllm::gemm_with_dynamic_quant"),
     ("t.csv", BENCH + "N,T,24,8,32,1,24,0,8,30, 1.5, 4\n", "f32 NT 24x8x32 ldd=30"),
     ("t.csv", BENCH + "N,T,24,8,32,(1: 2),24,(0: 0),8,24, 1.5, 4\n", "f32 NT 24x8x32 a_type=complex alphai=2"),

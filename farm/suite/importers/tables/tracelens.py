@@ -17,6 +17,8 @@ from farm.suite.supplied import ORDER, ROW
 _DIMS, _SCALARS = "input_dims_first", "concrete_inputs_first"
 _OWN_TITLES = ("name", "bias", "stride_a", "stride_b", "dtype_a_b", "transpose", "name_count", _DIMS, _SCALARS)
 _OPERATORS = ("aten::mm", "aten::bmm", "aten::addmm", "aten::baddbmm", "aten::_scaled_mm")
+# The profiler spells integers as C does. In other tables these words could mean anything.
+_INTEGER_TYPES = {"short int": "int16", "short": "int16", "int": "int32", "long int": "int64", "long": "int64"}
 _LETTERS = {"false": "N", "true": "T"}
 
 
@@ -29,7 +31,7 @@ def _complete(row: Row, own: Cells, sheet: Sheet) -> None:
     row.cells[ORDER] = ROW
     if "name_count" in own:
         row.cells["calls"] = own["name_count"]
-    types = _items(own.get("dtype_a_b", ""))
+    types = [_INTEGER_TYPES.get(name.lower(), name) for name in _items(own.get("dtype_a_b", ""))]
     if operator not in _OPERATORS:  # another library's operator has its own order of sizes, and its own quantization
         row.foreign["operator"] = operator
         row.cells |= {"dtype": types[0] if is_type(types[0]) else "f32", "trans": "NN"}
