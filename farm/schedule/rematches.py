@@ -82,8 +82,11 @@ class Rematches(TimingRounds):
             yield preference, Assignment(match.planned, kernels, is_retiming=True)
 
     def _fresh_matches(self) -> list[_Match]:
-        """Return the arch's matches. A round times only some cases, so only those are judged again."""
+        """Return the arch's matches. Those that were `same`, and have not been timed since, need no new judgement."""
         rivals = Rivals(self._plan, self._ledger, self._arch)
+        for case_id, matches in self._matches.items():
+            if any(one.speed and one.speed.change != Change.SAME for one in matches):
+                self._stale[case_id] = self._planned[case_id]  # the arch's noise may have changed
         for case_id, planned in self._stale.items():
             self._matches[case_id] = [
                 _Match(planned, pair, len(bouts), rivals.judge(bouts) if bouts else None)

@@ -4,6 +4,7 @@ Each kernel's first build plays the base run of `changes.py`. The speeds are jud
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from farm.gemm.archs import CPU
 from farm.kernels.builds import PYTHON, should_load_other_files
@@ -16,7 +17,7 @@ from farm.record.readings import Key
 from farm.results.compare.changes import compare_judged
 from farm.results.compare.libraries import library_changes
 from farm.results.compare.likeness import environment_changes
-from farm.results.compare.paired import Bout, bouts_of, judge_bouts
+from farm.results.compare.paired import Bout, bouts_of, judge_bouts, noise_of
 from farm.results.compare.readings import readings_of
 from farm.results.compare.speed import Judgement
 from farm.results.compare.types import CaseChange, Comparison, EnvironmentChange
@@ -43,8 +44,17 @@ class Rivals:
         return bouts_of(self._ledger, self._arch, planned.case.case_id, base, new)
 
     def judge(self, bouts: Sequence[Bout]) -> Judgement:
-        on_cpu = self._arch == CPU or self._plan.simulated
-        return judge_bouts(bouts, threshold_percent=self._plan.request.threshold, cases=self._cases, on_cpu=on_cpu)
+        on_cpu, threshold = self._arch == CPU or self._plan.simulated, self._plan.request.threshold
+        return judge_bouts(bouts, threshold_percent=threshold, cases=self._cases, on_cpu=on_cpu, noise=self._noise)
+
+    @cached_property
+    def _noise(self) -> float:
+        return noise_of(
+            bouts_of(self._ledger, arch, case_id, *pair)
+            for (arch, case_id), groups in self._ledger.side_by_side.items()
+            if arch == self._arch and len(groups) > 1
+            for pair in self.pairs
+        )
 
 
 def compare_builds(plan: Plan, ledger: Ledger) -> Comparison | None:

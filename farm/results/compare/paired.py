@@ -6,8 +6,8 @@ not, so a whole attempt counts as one measurement, and each further one is made 
 """
 
 import math
-from collections.abc import Sequence
-from statistics import fmean, median, variance
+from collections.abc import Iterable, Sequence
+from statistics import NormalDist, fmean, median, variance
 from typing import NamedTuple
 
 from farm.record.attempt import Timing
@@ -19,6 +19,8 @@ from farm.results.compare.types import Change
 # This is how far equal builds are expected to differ in one attempt, until a case's own attempts show better.
 _ATTEMPT_SD_ON_A_CPU, _ATTEMPT_SD_ON_A_GPU = 0.015, 0.01
 _WORTH_OF_EXPECTATION = 4  # in attempts
+_MIN_CASES_FOR_NOISE = 3
+_MEDIAN_GAP_IN_SD = math.sqrt(2) * NormalDist().inv_cdf(0.75)  # between two draws from a normal distribution
 _LASTING_SD = 0.005  # no number of attempts reduces this
 _FEW_TURNS, _ERROR_OF_FEW_TURNS = 4, 0.03
 _MEDIAN_ERROR = math.sqrt(math.pi / 2)
@@ -58,16 +60,30 @@ def bouts_of(ledger: Ledger, arch: str, case_id: str, base: str, new: str) -> li
     return bouts
 
 
-def judge_bouts(bouts: Sequence[Bout], *, threshold_percent: float, cases: int, on_cpu: bool) -> Judgement:
-    """Judge a case that has at least one bout. `cases` is the number in the whole comparison."""
+def noise_of(bouts_by_case: Iterable[Sequence[Bout]]) -> float:
+    """Return the standard deviation of a bout's log ratio in the typical case that has several, or 0 if few have."""
+    gaps = [abs(bouts[-1].log_ratio - bouts[0].log_ratio) for bouts in bouts_by_case if bouts[1:]]
+    return median(gaps) / _MEDIAN_GAP_IN_SD if len(gaps) >= _MIN_CASES_FOR_NOISE else 0.0
+
+
+def judge_bouts(
+    bouts: Sequence[Bout], *, threshold_percent: float, cases: int, on_cpu: bool, noise: float
+) -> Judgement:
+    """Judge a case that has at least one bout.
+
+    `cases` is the number in the whole comparison. A change must also stand out from the arch's `noise`, since among
+    many noisy cases the bouts of one will agree by chance.
+    """
     # This is slow to import, and most runs have no builds.
     from scipy.special import stdtrit  # type: ignore[import-untyped]
 
     is_starved = all(bout.starved for bout in bouts)
     bouts = [bout for bout in bouts if is_starved or not bout.starved]
-    estimate, sd, freedom = _estimate(bouts, _ATTEMPT_SD_ON_A_CPU if on_cpu else _ATTEMPT_SD_ON_A_GPU)
+    own_noise = math.hypot(_ATTEMPT_SD_ON_A_CPU if on_cpu else _ATTEMPT_SD_ON_A_GPU, median(one.error for one in bouts))
+    estimate, sd, freedom = _estimate(bouts, own_noise)
+    _, wary_sd, _ = _estimate(bouts, max(own_noise, noise))
     threshold = math.log1p(threshold_percent / 100)
-    margin = sd * stdtrit(freedom, 1 - FALSE_ALARM_RATE / _LOOKS / max(1, cases))
+    margin = wary_sd * stdtrit(freedom, 1 - FALSE_ALARM_RATE / _LOOKS / max(1, cases))
     change = Change.UNCLEAR
     if abs(estimate) > max(threshold, margin) and len(bouts) >= _MIN_ATTEMPTS_FOR_A_CHANGE and not is_starved:
         change = Change.SLOWER if estimate > 0 else Change.FASTER
@@ -87,7 +103,7 @@ def judge_bouts(bouts: Sequence[Bout], *, threshold_percent: float, cases: int, 
     )
 
 
-def _estimate(bouts: Sequence[Bout], attempt_sd: float) -> tuple[float, float, int]:
+def _estimate(bouts: Sequence[Bout], expected_sd: float) -> tuple[float, float, int]:
     """Return the trimmed mean of the log ratios, its standard error, and the degrees of freedom of that error.
 
     This is Yuen's method, with the variance drawn towards what was expected, since a few attempts may agree by chance.
@@ -96,7 +112,6 @@ def _estimate(bouts: Sequence[Bout], attempt_sd: float) -> tuple[float, float, i
     kept = ratios[cut : len(ratios) - cut]
     clamped = [min(max(ratio, kept[0]), kept[-1]) for ratio in ratios]
     squares = variance(clamped) * (len(ratios) - 1) if kept[1:] else 0.0
-    expected = attempt_sd**2 + median(bout.error for bout in bouts) ** 2
     freedom = _WORTH_OF_EXPECTATION + len(kept) - 1
-    pooled = (_WORTH_OF_EXPECTATION * expected + squares) / freedom
+    pooled = (_WORTH_OF_EXPECTATION * expected_sd**2 + squares) / freedom
     return fmean(kept), math.sqrt(pooled / len(kept) + _LASTING_SD**2), freedom
