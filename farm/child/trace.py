@@ -1,5 +1,6 @@
 """Collects evidence of what a launch really ran: the names of its device kernels, and PyTorch's warnings."""
 
+import ctypes
 import os
 import re
 import warnings
@@ -73,7 +74,8 @@ def onednn_kernel_names(names: list[str]) -> Iterator[None]:
     if not torch.backends.mkldnn.is_available():
         yield
         return
-    with os.fdopen(os.memfd_create("onednn"), "rb") as log:
+    # conda's Python is built for an old C library, and so has no `os.memfd_create`.
+    with os.fdopen(ctypes.CDLL(None).memfd_create(b"onednn", 0), "rb") as log:
         stdout = os.dup(1)
         os.dup2(log.fileno(), 1)
         try:

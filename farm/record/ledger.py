@@ -32,7 +32,7 @@ class Ledger:
         self.libraries: dict[tuple[str, str], dict[Library, None]] = defaultdict(dict)  # by arch and kernel
         # When builds are compared, this holds the attempts that ran side by side, by arch and case id.
         self.side_by_side: dict[tuple[str, str], list[tuple[Attempt, ...]]] = defaultdict(list)
-        self.timed_for_cliffs: set[tuple[str, str]] = set()  # arch and case id
+        self.timed_again: set[tuple[str, str]] = set()  # arch and case id
         self._attempts: dict[tuple[str, str, str], list[Attempt]] = defaultdict(list)
         self.devices: dict[str, Device] = {}  # by id, each as it was last announced
         # By an attempt's `id()`, its device as it was then, if it has since been announced with another environment.
@@ -47,9 +47,9 @@ class Ledger:
         if event.event == "attempted":
             for attempt in event.attempts:
                 self._add(attempt)
-            if attempt.is_for_a_cliff:
-                self.timed_for_cliffs.add((attempt.arch, attempt.case_id))
-            elif self._plan.settings.compares_builds:
+            if attempt.is_retiming or attempt.is_for_a_cliff:
+                self.timed_again.add((attempt.arch, attempt.case_id))
+            if self._plan.settings.compares_builds and not attempt.is_for_a_cliff:
                 self.side_by_side[attempt.arch, attempt.case_id].append(event.attempts)
         elif event.event == "kernel_loaded":
             self.libraries[event.arch, event.kernel] |= dict.fromkeys(event.libraries)

@@ -137,7 +137,11 @@ def other_kernels_table(comparison: Comparison) -> Table:
 
 def environment_table(comparison: Comparison) -> Table:
     rows = [
-        (_where(one.arch, one.kernel or ""), one.key, one.base or "unset", one.new or "unset")
+        (
+            _where(one.arch, one.kernel or ""),
+            one.key,
+            *(side or ("none" if one.kernel else "unset") for side in (one.base, one.new)),
+        )
         for one in comparison.environment
     ]
     return Table("What differs in the environment", ("where", "what", "base", "new"), rows)

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from farm.record.events import Event
-from farm.results.summary.cliffs import TIMINGS_TO_CONFIRM, Drop, Timed, drops_among, timed_cases
+from farm.results.summary.cliffs import MAX_CLIFFS, TIMINGS_TO_CONFIRM, Drop, Timed, drops_among, timed_cases
 from farm.schedule.decisions import Assignment
 from farm.schedule.rounds import DevicePreference, TimingRounds
 from farm.schedule.source import ArchState
 
-_MAX_CLIFFS, _MAX_OF_A_KIND = 10, 3
+_MAX_OF_A_KIND = 3
 # The checks get this share of the time that the timed cases took, and at least this long.
 _SHARE_OF_THE_PLAN, _LEAST_ALLOWED_S = 0.03, 5.0
 _MAX_ROUNDS = 6
@@ -66,7 +66,7 @@ class CliffChecks(TimingRounds):
             sides = {(one.kernel, one.planned.case.case_id): one for one in (drop.slow, drop.fast)}
             lacking = {key: one for key, one in sides.items() if one.timings < TIMINGS_TO_CONFIRM and key not in chosen}
             cost_s = sum((TIMINGS_TO_CONFIRM - one.timings) * one.duration_s for one in lacking.values())
-            has_room = kinds[kind] < _MAX_OF_A_KIND and kinds.total() < _MAX_CLIFFS
+            has_room = kinds[kind] < _MAX_OF_A_KIND and kinds.total() < MAX_CLIFFS
             if has_room and (cost_s <= max(0, left_s) or not kinds):
                 kinds[kind] += 1
                 left_s -= cost_s

@@ -64,3 +64,10 @@ def test_the_timings_of_a_cliff_do_not_enter_a_comparison_of_builds():
     _, summary = run({case(2047): 0.003, case(2048): 0.001}, builds=("old", "new"))
     assert {one.kernel for one in summary.cliffs} == {"torch@old", "torch@new"}
     assert [(one.change, one.measurements) for one in summary.comparison.results] == [("same", 1)] * 2
+
+
+def test_a_cliff_is_reported_when_its_cases_were_timed_again_for_another_reason():
+    times_s = {case(2047): 0.009, case(2048): 0.001}
+    world = TimedWorld(times_s, lambda case, kernel: times_s[case] * (1 + ("new" in kernel)), builds=("old", "new"))
+    assert {one.kernel for one in world.run().cliffs} == {"torch@old", "torch@new"}
+    assert not any(one.is_for_a_cliff for one in world.assignments)

@@ -128,7 +128,7 @@ def test_what_broke_and_what_else_differs_are_reported_for_each_case():
                 inputs=int(is_new and case.m == 105), output=int(is_new and case.m in (102, 105))
             ),
             "trace": Trace(device_kernels=("tile_64" if is_new and case.m == 103 else "tile_128",)),
-            "timing": {"counters": {"page_faults": 40 if is_new and case.m == 104 else 2, "cycles": 1e6 + is_new}},
+            "timing": {"counters": {"page_faults": 40 if is_new and case.m == 104 else 2, "cycles": 1 + 9 * is_new}},
         }
 
     summary = world(cases=CASES[:5], outcome=outcome).run()

@@ -158,7 +158,7 @@ def _compare_case(old: Reading | None, new: Reading, speed: Judgement | None, is
         "interval": speed.interval,
         "base_time_s": speed.times_s[0],
         "new_time_s": speed.times_s[1],
-        "counters": moved_counters(old, new),
+        "counters": moved_counters(old, new, has_time_moved=speed.change in (Change.SLOWER, Change.FASTER)),
     }
     return _change(old, new, speed.change, reason, is_regression=speed.change == Change.SLOWER, **figures)
 

@@ -9,10 +9,13 @@ from farm.record.readings import Reading
 _LEAST_FACTOR, _LEAST_EVENTS = 1.05, 1.0
 
 
-def moved_counters(old: Reading, new: Reading) -> dict[str, tuple[float, float]]:
-    """Return the counts before and after, for each counter that moved."""
+def moved_counters(old: Reading, new: Reading, *, has_time_moved: bool) -> dict[str, tuple[float, float]]:
+    """Return the counts before and after, for each counter that moved.
+
+    The builds do not take turns while they are counted, so a counter of time shows only beside a change of speed.
+    """
     moved = {}
-    for name in COUNTERS:
+    for name in (name for name, event in COUNTERS.items() if has_time_moved or not event.is_a_time):
         before, after = (
             [one.counters[name] for one in side.measures if one.counters and name in one.counters]
             for side in (old, new)

@@ -18,6 +18,7 @@ from farm.record.plan import Plan, PlannedCase
 from farm.results.summary.types import Cliff
 
 TIMINGS_TO_CONFIRM = 3
+MAX_CLIFFS = 10  # on one arch
 _LEAST_FACTOR = 2.0
 _LEAST_LOSS_S = 10e-6  # the overhead of a call can differ by a few microseconds
 _SIZES = ("m", "n", "k")
@@ -51,9 +52,9 @@ class Drop(NamedTuple):
 
 def confirmed_cliffs(plan: Plan, ledger: Ledger) -> Iterator[Cliff]:
     for arch in ledger.planned:
-        retimed = (one for one in ledger.planned[arch] if (arch, one.case.case_id) in ledger.timed_for_cliffs)
+        retimed = (one for one in ledger.planned[arch] if (arch, one.case.case_id) in ledger.timed_again)
         timed = (one for one in timed_cases(plan, ledger, arch, retimed) if one.timings >= TIMINGS_TO_CONFIRM)
-        for drop in drops_among(timed):
+        for drop in drops_among(timed)[:MAX_CLIFFS]:
             slow, fast = drop.slow.planned, drop.fast.planned
             yield Cliff(
                 arch=arch,
