@@ -8,8 +8,9 @@ from farm.base.version import VERSION as __version__
 if TYPE_CHECKING:
     from farm import testing
     from farm.api import submit
-    from farm.base.errors import Declined, InputError
+    from farm.base.errors import Declined, InputError, NothingCaptured
     from farm.base.include import get_include
+    from farm.capturing.block import capture
     from farm.child.in_process import check
     from farm.gemm.interface import Gemm, declare
     from farm.record.validation import ValidationReport
@@ -19,9 +20,11 @@ __all__ = [
     "Declined",
     "Gemm",
     "InputError",
+    "NothingCaptured",
     "Summary",
     "ValidationReport",
     "__version__",
+    "capture",
     "check",
     "declare",
     "get_include",
@@ -34,8 +37,10 @@ _MODULE_OF = {
     "Declined": "farm.base.errors",
     "Gemm": "farm.gemm.interface",
     "InputError": "farm.base.errors",
+    "NothingCaptured": "farm.base.errors",
     "Summary": "farm.results.summary.types",
     "ValidationReport": "farm.record.validation",
+    "capture": "farm.capturing.block",
     "check": "farm.child.in_process",
     "declare": "farm.gemm.interface",
     "get_include": "farm.base.include",

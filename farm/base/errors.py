@@ -29,6 +29,10 @@ class MissingTool(FarmError):
     """A kernel needs a program or a package that this machine lacks, so that none of its cases can run here."""
 
 
+class NothingCaptured(FarmError):
+    """A captured program made no GEMM call that a case can stand for, so there is no suite."""
+
+
 class Declined(NotImplementedError):
     """A case is unsupported, because a user's kernel raised NotImplementedError or the capability table says so.
 

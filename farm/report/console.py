@@ -104,6 +104,7 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
             say(f"  {note}")
     for workload in summary.workload:
         section(wording.workload_title(workload), wording.costliest(workload), limit=_MAX_COSTLIEST)
+        section(wording.gains_title(workload), wording.gains(workload))
     section(wording.CLIFFS_TITLE, list(map(str, summary.cliffs)))
     section(wording.left_out_title(summary), wording.left_out(summary))
     closest = wording.closest_rows(summary)[:_MAX_REMARKS]

@@ -72,7 +72,9 @@ def _blocks(summary: Summary) -> Iterator[str]:
     if summary.comparison:
         yield f"## {changes.title(summary.comparison)}: {escaped(changes.counts_text(summary.comparison))}"
         yield from _comparison_blocks(summary.comparison)
-    yield from (bullets(escaped(wording.workload_title(one)), wording.costliest(one)) for one in summary.workload)
+    for workload in summary.workload:
+        yield bullets(escaped(wording.workload_title(workload)), wording.costliest(workload))
+        yield bullets(escaped(wording.gains_title(workload)), wording.gains(workload))
     yield bullets(wording.CLIFFS_TITLE, list(map(str, summary.cliffs)))
     yield bullets(wording.left_out_title(summary), wording.left_out(summary))
     verdicts = wording.verdicts_to_show(summary)

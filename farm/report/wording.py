@@ -90,6 +90,24 @@ def costliest(workload: Workload) -> list[str]:
     ]
 
 
+def gains_title(workload: Workload) -> str:
+    roof = (
+        "the roofline"
+        if workload.roof == "peaks"
+        else "the best rates of this run (farm knows no peaks for the device)"
+    )
+    gain = f"{time_text(workload.gain_s)}, or {workload.gain_s / workload.total_s:.0%}"
+    return f"Most to gain on {workload.arch} with {workload.kernel}, against {roof}: up to {gain}"
+
+
+def gains(workload: Workload) -> list[str]:
+    return [
+        f"{gain_s / workload.total_s:.0%}: {time_text(gain_s)} from {one.title}, at {one.roof_share:.0%} of its roof"
+        for one in workload.most_to_gain
+        if (gain_s := one.gain_s)
+    ]
+
+
 def left_out_title(summary: Summary) -> str:
     return f"Left out by --budget: {count_of(len(summary.left_out), 'case')}"
 

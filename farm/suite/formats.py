@@ -6,7 +6,7 @@
 import re
 from collections.abc import Callable
 
-from farm.suite.importers import benchdnn, hipblaslt, logs, rvs, tunableop
+from farm.suite.importers import benchdnn, hipblaslt, logs, profiler_trace, rvs, tunableop
 from farm.suite.importers.tables import read as table
 from farm.suite.importers.tables.sheet import NO_HEADER
 from farm.suite.schema import FILE_KEYS, Include, read_suite
@@ -28,6 +28,8 @@ def read(source: Source) -> tuple[Fill, list[Include]]:
 
 def _importer(source: Source) -> Callable[[Source], Fill] | None:
     """Return the function that reads the file's format, or None if the file is a farm suite."""
+    if source.may_be_a_log and profiler_trace.recognises(source.path):
+        return profiler_trace.read
     if source.may_be_a_log and source.path.is_file() and source.path.stat().st_size > MAX_FILE_BYTES:
         return logs.read_large
     text, is_yaml = source.text, source.suffix in YAML_SUFFIXES

@@ -191,11 +191,13 @@ class CostlyCase(Frozen):
     title: str
     calls: int
     total_s: float
-    share: float
+    share: float  # of the workload's time
+    roof_share: float | None = None  # its speed, as a share of the workload's `roof`
+    gain_s: float | None = None  # the time that all its calls would save at that roof
 
 
 class Workload(Frozen):
-    """A workload adds up the cases that came from a log, each as often as the log called it."""
+    """A workload adds up the cases that have `calls`, each as often as the program or the log called it."""
 
     arch: str
     kernel: str
@@ -203,6 +205,10 @@ class Workload(Frozen):
     calls_untimed: int  # the calls of cases that have no time, which the total leaves out
     total_s: float
     costliest: tuple[CostlyCase, ...]
+    # The roofline is drawn from a known model's peaks or, failing those, from the best rates that the run measured.
+    roof: Literal["peaks", "measured"] = "measured"
+    gain_s: float = 0.0  # the time that would be saved if every case ran at its roof
+    most_to_gain: tuple[CostlyCase, ...] = ()  # the largest gain first
 
 
 class LeftOut(Frozen):

@@ -1,0 +1,91 @@
+"""This module imports a trace of PyTorch's profiler, in the JSON that `export_chrome_trace` writes, gzipped or not.
+
+Traces reach gigabytes, so the events are streamed. `trace_events.py` keeps a few bytes of each one that matters.
+"""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from farm.base.errors import InputError
+from farm.base.text import error_text, one_line, size_text
+from farm.suite.importers.aten_workload import AtenWorkload
+from farm.suite.importers.trace_events import TraceEvents
+from farm.suite.source import Fill, NoGemm, Source
+from farm.suite.tree import Suite
+from farm.suite.yaml_tree import Place
+
+MAX_EVENT_BYTES = 16 * 2**20
+
+_CHUNK_CHARACTERS = 2**16
+_GZIP_MAGIC = b"\x1f\x8b"
+# What comes before the events can be long in a large job, so the keys of that part count too.
+_HEAD = re.compile(r'\s*\{.*?"(traceEvents|deviceProperties|distributedInfo)"\s*:', re.DOTALL)
+_DAMAGE = (OSError, EOFError, zlib.error)
+
+
+def recognises(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    try:
+        with _opened(path) as file:
+            return _HEAD.match(file.read(_CHUNK_CHARACTERS)) is not None
+    except _DAMAGE:
+        return False
+
+
+def read(source: Source) -> Fill:
+    events = TraceEvents(lambda: source.budget.spend(1, Place(source.file)))
+    for number, event in enumerate(_events(source), start=1):
+        try:
+            events.add(event)
+        except InputError:
+            raise
+        except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
+            raise InputError(
+                f"{source.file}: event {number:,} is not as PyTorch's profiler writes it ({error_text(error)})"
+            ) from error
+
+    def fill(suite: Suite) -> None:
+        workload = AtenWorkload(source.file)
+        events.add_to(workload)
+        suite.description, suite.entries, notes = "The GEMMs of a profiler trace", workload.entries(), workload.notes()
+        if not suite.entries:
+            raise NoGemm("; ".join([f"{source.file}: {events.why_empty()}", *notes]))
+        if events.ran_on_a_gpu and any(entry.case.dtype == "f32" for entry in suite.entries):
+            notes.append("a trace does not say whether TF32 was allowed, so float32 is read as f32")
+        suite.notices += (f"{source.file}: {note}" for note in notes)
+
+    return fill
+
+
+def _opened(path: Path) -> IO[str]:
+    """Open a trace as text. The names of its events may hold any bytes, and farm needs none of those."""
+    with path.open("rb") as file:
+        is_gzipped = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+    return io.TextIOWrapper(gzip.open(path) if is_gzipped else path.open("rb"), "utf-8-sig", errors="replace")
+
+
+def _events(source: Source) -> Iterator[Any]:
+    import ijson
+
+    events, pending_bytes = ijson.sendable_list(), 0
+    parser = ijson.items_coro(events, "traceEvents.item")
+    try:
+        with _opened(source.path) as file:
+            while chunk := file.read(_CHUNK_CHARACTERS).encode():
+                parser.send(chunk)
+                pending_bytes = 0 if events else pending_bytes + len(chunk)
+                if pending_bytes > MAX_EVENT_BYTES:
+                    raise InputError(f"{source.file}: it goes on for {size_text(MAX_EVENT_BYTES)} without a new event")
+                yield from events
+                events.clear()
+        parser.close()
+    except (ijson.JSONError, *_DAMAGE) as error:
+        cause = one_line(str(error).partition("\n")[0])
+        raise InputError(f"{source.file}: the trace is cut short or damaged ({cause}); export it again") from error
+    yield from events

@@ -1,0 +1,203 @@
+"""Tests what `farm.capture` sees of the calls in a block, and that a profiler trace of them agrees."""
+
+import os
+import threading
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.testing._internal.two_tensor import TwoTensor
+from torch.utils.checkpoint import checkpoint
+
+import farm
+from farm.hook.describe import allows_tf32
+from tests.support.captures import calls_by_label, captured, traced
+from tests.support.suites import load
+
+A, B = torch.ones(4, 8), torch.ones(8, 6)
+PLAIN = "f32 NN 6x4x8"
+both_ways = pytest.mark.parametrize("see", [captured, traced])
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = nn.Linear(8, 16), nn.Linear(16, 6, bias=False)
+
+    def forward(self, x):
+        return self.down(self.up(x).relu())
+
+
+def train():
+    with torch.autocast("cpu"):
+        loss = Block()(A).square().sum()
+    loss.backward()
+
+
+@both_ways
+def test_forward_and_backward_under_autocast_are_seen_in_their_real_types(see, tmp_path):
+    labels = ["TN 16x4x8 bias", "TN 6x4x16", "NN 16x4x6", "NT 16x6x4", "NT 8x16x4"]
+    assert calls_by_label(see(train, tmp_path)) == {f"bf16 {label}": 1 for label in labels}
+
+
+def test_a_case_is_named_after_the_layers_that_called_it(tmp_path):
+    def work():
+        checkpoint(Block(), A, use_reentrant=False).square().sum().backward()
+
+    names = {entry.case.label: (entry.name, entry.hints.calls) for entry in captured(work, tmp_path).entries}
+    assert names["f32 TN 16x4x8 bias"] == ("Block.up", 2)
+    assert names["f32 NT 8x16x4"] == ("Block.up backward", 1)
+    assert names["f32 NT 16x6x4"] == ("Block.down backward", 1)
+
+
+def in_inference_mode():
+    with torch.inference_mode():
+        functional.linear(A[None], B.T)
+
+
+def under_autocast():
+    with torch.autocast("cpu"):
+        torch.mm(A, B)
+
+
+CALLS = {
+    "inference_mode": (in_inference_mode, {PLAIN: 1}),
+    "autocast": (under_autocast, {"bf16 NN 6x4x8": 1}),
+    "einsum": (lambda: torch.einsum("ij,jk->ik", A, B), {PLAIN: 1}),
+    "a subclass": (lambda: TwoTensor(A, A) @ B, {PLAIN: 2}),
+    "vmap": (lambda: torch.vmap(torch.mm)(torch.ones(3, 4, 8), torch.ones(3, 8, 6)), {f"{PLAIN} batch=3": 1}),
+    "addbmm": (lambda: torch.addbmm(torch.ones(4, 6), A.expand(3, 4, 8), B.expand(3, 8, 6)), {f"{PLAIN} beta=1.0": 3}),
+    "a batch that loops": (
+        lambda: torch.bmm(torch.ones(2, 40, 160)[:, :, ::2], torch.ones(2, 80, 60)),
+        {"f32 NN 60x40x80 batch=2": 1},
+    ),
+    "an unused C": (lambda: torch.addmm(torch.empty(4, 6), A, B, beta=0, alpha=2), {f"{PLAIN} alpha=2.0": 1}),
+    "a bias as a row": (lambda: torch.addmm(torch.ones(1, 6), A, B), {f"{PLAIN} bias": 1}),
+    "a column to add": (lambda: torch.addmm(torch.ones(4, 1), A, B), {f"{PLAIN} beta=1.0 separate_c": 1}),
+    "a resized output": (lambda: torch.mm(A, B, out=torch.empty(0)), {PLAIN: 1}),
+    "a column-major output": (lambda: torch.mm(A, B, out=torch.empty(6, 4).T), {"f32 TT 4x6x8": 1}),
+}
+
+
+@both_ways
+@pytest.mark.parametrize("name", CALLS)
+def test_each_way_to_ask_for_a_gemm_counts_once(see, name, tmp_path):
+    work, expected = CALLS[name]
+    assert calls_by_label(see(work, tmp_path)) == expected
+
+
+@torch.library.custom_op("farm_test::product", mutates_args=())
+def custom_product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return torch.from_numpy(a.numpy() @ b.numpy())
+
+
+def attend():
+    heads = torch.ones(1, 2, 4, 8, requires_grad=True)
+    functional.scaled_dot_product_attention(heads, heads, heads).sum().backward()
+
+
+UNSEEN = {
+    "fused attention (1 call of aten::_scaled_dot_product_flash": attend,
+    "convolutions (1 call": lambda: nn.Conv2d(2, 2, 1)(torch.ones(1, 2, 4, 4)).sum().backward(),
+    "matrix-vector products (1 call": lambda: A @ torch.ones(8),
+    "custom operators do themselves (1 call of farm_test::product)": lambda: custom_product(A, B),
+    "that had the type int64": lambda: A.long() @ B.long(),
+    "that had the type complex": lambda: A.cfloat() @ B.cfloat(),
+    "that had a sparse or nested operand": lambda: A.to_sparse() @ B,
+}
+
+
+@both_ways
+@pytest.mark.parametrize("words", UNSEEN)
+def test_a_note_says_what_is_not_in_the_suite(see, words, tmp_path):
+    suite = see(lambda: (UNSEEN[words](), A @ B), tmp_path)
+    assert calls_by_label(suite) == {PLAIN: 1}
+    (note,) = suite.notices
+    assert "not in the suite: " in note
+    assert words in note
+
+
+def test_other_threads_count_and_meta_tensors_and_failed_calls_do_not(tmp_path):
+    def work():
+        threads = [threading.Thread(target=lambda: [A @ B for _ in range(200)]) for _ in range(4)]
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+        A.to("meta") @ B.to("meta")
+        with pytest.raises(RuntimeError, match=r"^mat1 and mat2 shapes cannot be multiplied \(4x8 and 4x8\)$"):
+            A @ A
+        with pytest.raises(NotImplementedError):
+            A.bool() @ B.bool()
+
+    suite = captured(work, tmp_path)
+    assert (calls_by_label(suite), suite.notices) == ({PLAIN: 800}, [])
+
+
+def test_the_results_and_gradients_are_those_without_a_capture(tmp_path):
+    def work():
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Conv1d(4, 4, 1), nn.TransformerEncoderLayer(8, 2, 16, dropout=0), nn.LSTM(8, 8))
+        model(torch.randn(3, 4, 8))[0].square().sum().backward()
+        gradients.append(torch.cat([parameter.grad.flatten() for parameter in model.parameters()]))
+
+    gradients = []
+    work()
+    captured(work, tmp_path)
+    assert torch.equal(*gradients)
+
+
+def test_groups_that_change_in_every_call_give_a_few_cases_with_all_the_calls(tmp_path):
+    def work():
+        for first in range(1, 13):
+            torch._grouped_mm(torch.ones(32, 8), torch.ones(2, 8, 4), torch.tensor([first, 30], dtype=torch.int32))
+
+    suite = captured(work, tmp_path)
+    expected = {f"f32 NN 4x30x8 groups=2 group_sizes={first}+{30 - first}": 3 for first in (1, 2, 3, 4)}
+    assert calls_by_label(suite) == expected
+    assert suite.notices[0].startswith("8 calls came after 4 ways")
+
+
+def test_the_switch_for_tf32_is_read(monkeypatch):
+    assert not allows_tf32()
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    assert allows_tf32()
+
+
+def test_a_block_that_raises_keeps_its_exception_and_its_suite_and_leaves_nothing_behind(tmp_path):
+    def fail(after):
+        with farm.capture(tmp_path / f"{after.__name__}.yaml"):
+            after()
+            raise KeyboardInterrupt
+
+    before = dict(os.environ), torch._ops.OpOverload.__call__
+    for work in (under_autocast, list):
+        with pytest.raises(KeyboardInterrupt):
+            fail(work)
+    assert [calls_by_label(load(path)) for path in tmp_path.iterdir()] == [{"bf16 NN 6x4x8": 1}]
+    assert (dict(os.environ), torch._ops.OpOverload.__call__) == before
+
+
+def test_blocks_nest_and_see_only_their_own_calls(tmp_path):
+    with farm.capture(tmp_path / "outer.yaml"):
+        A @ B
+        with farm.capture(tmp_path / "inner.yaml"):
+            A @ B
+        A @ B
+    assert [calls_by_label(load(tmp_path / name)) for name in ("outer.yaml", "inner.yaml")] == [{PLAIN: 3}, {PLAIN: 1}]
+
+
+def test_no_suite_is_empty_and_none_replaces_a_file(tmp_path):
+    path = tmp_path / "model.yaml"
+    with pytest.raises(farm.NothingCaptured, match=r"(?s)called no GEMM.*fused attention"), farm.capture(path):
+        attend()
+    assert not path.exists()
+
+    with pytest.raises(Exception, match="File exists; the suite is in ") as caught, farm.capture(path):
+        path.write_text(f"mine {A @ B}"[:4])
+    spare = str(caught.value).rpartition(" ")[2]
+    assert calls_by_label(load(spare)) == {PLAIN: 1}
+    os.unlink(spare)  # noqa: PTH108
+
+    with pytest.raises(farm.InputError, match="exists already"), farm.capture(path):
+        pytest.fail("the block ran")
+    assert path.read_text() == "mine"
