@@ -7,6 +7,7 @@ The record has the arguments in the order of the operator's schema, as a profile
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -25,7 +26,13 @@ _OTHER_SPLITS = f"came after {_MAX_SPLITS} ways of sharing out the same shapes i
 _splits: dict[Record, deque[tuple[int, ...]]] = {}
 
 
-def record_of_gemm(name: str, arguments: dict[str, Any]) -> Record:
+def describer_of(overload: Any) -> Callable[[tuple[Any, ...], dict[str, Any]], Record]:
+    """Return a function that makes the record of a call from its arguments, which leave out their defaults."""
+    name, defaults = overload._schema.name, {one.name: one.default_value for one in overload._schema.arguments}
+    return lambda args, kwargs: _record(name, {**defaults, **dict(zip(defaults, args)), **kwargs})
+
+
+def _record(name: str, arguments: dict[str, Any]) -> Record:
     with torch._C.DisableTorchFunction():
         if name in ("aten::addmm", "aten::baddbmm") and arguments.get("out") is arguments["self"]:
             name, arguments = f"{name}_", {key: value for key, value in arguments.items() if key != "out"}

@@ -33,8 +33,8 @@ _METHODS: tuple[tuple[str, str, str, _Identify], ...] = (
 
 
 def watch() -> None:
-    for module, *method in _METHODS:
-        install.after_import(module, partial(_wrap, *method))
+    for module, class_name, method_name, identify in _METHODS:
+        install.after_import(module, partial(_wrap, class_name, method_name, identify))
 
 
 def _wrap(class_name: str, method_name: str, identify: _Identify, module: ModuleType) -> None:

@@ -103,7 +103,8 @@ class _ImportWatcher:
 
             def execute_and_act(module: ModuleType) -> None:
                 execute(module)
-                if module.__name__ == name and self.awaited.pop(name, None):
+                if module.__name__ == name and name in self.awaited:
+                    del self.awaited[name]
                     act(module)
 
             spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]

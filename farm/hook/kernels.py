@@ -16,7 +16,7 @@ from torch._C import DispatchKey
 
 from . import install
 from .compiler import hide_from_dynamo, is_compiling
-from .describe import record_of_gemm
+from .describe import describer_of
 from .operators import GEMMS, OPAQUE
 from .spool import UNSEEN
 
@@ -52,7 +52,7 @@ def _unregister() -> None:
 
 
 def _kernel(name: str, overload: Any) -> Callable[..., Any]:
-    defaults = {argument.name: argument.default_value for argument in overload._schema.arguments}
+    describe = describer_of(overload) if name in GEMMS else lambda args, kwargs: (UNSEEN, OPAQUE[name], name)
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
         onward = keys & _BELOW_THE_HOOK
@@ -60,8 +60,7 @@ def _kernel(name: str, overload: Any) -> Callable[..., Any]:
             return overload.redispatch(onward, *args, **kwargs)
         record = None
         try:  # this comes before the call, which may resize its output
-            arguments = {**defaults, **dict(zip(defaults, args)), **kwargs}
-            record = record_of_gemm(name, arguments) if name in GEMMS else (UNSEEN, OPAQUE[name], name)
+            record = describe(args, kwargs)
         except Exception as error:
             install.count_failure(error)
         _thread.is_in_a_gemm = name in GEMMS

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +12,9 @@ from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils.checkpoint import checkpoint
 
 import farm
+from farm.base.errors import FarmError
+from farm.child.switches import switched_for
+from farm.gemm.case import Case
 from farm.hook.describe import allows_tf32
 from tests.support.captures import calls_by_label, captured, traced
 from tests.support.suites import load
@@ -157,10 +161,13 @@ def test_groups_that_change_in_every_call_give_a_few_cases_with_all_the_calls(tm
     assert suite.notices[0].startswith("8 calls came after 4 ways")
 
 
-def test_the_switch_for_tf32_is_read(monkeypatch):
-    assert not allows_tf32()
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
-    assert allows_tf32()
+def test_each_switch_for_tf32_is_read():
+    with switched_for(Case(m=1, n=1, k=1)):
+        assert not allows_tf32()
+        torch.set_float32_matmul_precision("high")
+        assert allows_tf32()
+        torch.backends.cuda.matmul.fp32_precision = "ieee"
+        assert not allows_tf32()
 
 
 def test_a_block_that_raises_keeps_its_exception_and_its_suite_and_leaves_nothing_behind(tmp_path):
@@ -187,16 +194,16 @@ def test_blocks_nest_and_see_only_their_own_calls(tmp_path):
 
 
 def test_no_suite_is_empty_and_none_replaces_a_file(tmp_path):
-    path = tmp_path / "model.yaml"
+    path = tmp_path / "captured.yaml"
     with pytest.raises(farm.NothingCaptured, match=r"(?s)called no GEMM.*fused attention"), farm.capture(path):
         attend()
     assert not path.exists()
 
-    with pytest.raises(Exception, match="File exists; the suite is in ") as caught, farm.capture(path):
-        path.write_text(f"mine {A @ B}"[:4])
-    spare = str(caught.value).rpartition(" ")[2]
+    with pytest.raises(FarmError, match="File exists; the suite is in ") as caught:
+        captured(lambda: (A @ B, path.write_text("mine")), tmp_path)
+    spare = Path(str(caught.value).rpartition(" ")[2])
     assert calls_by_label(load(spare)) == {PLAIN: 1}
-    os.unlink(spare)  # noqa: PTH108
+    spare.unlink()
 
     with pytest.raises(farm.InputError, match="exists already"), farm.capture(path):
         pytest.fail("the block ran")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.captures import calls_by_label
+from tests.support.clusters import require_no_network
 from tests.support.commands import BIN, invoke, read_summary, run_farm, start_farm, wait_until
 from tests.support.suites import load
 
@@ -165,7 +166,8 @@ torch.distributed.destroy_process_group()
 
 @slow
 def test_the_ranks_of_torchrun_add_up_and_a_sharded_gemm_has_the_size_of_its_shard():
-    torchrun = (Path(__file__).parents[2] / "scripts/without-network", BIN / "torchrun", "--nproc-per-node=2")
+    require_no_network()  # its store listens on every interface
+    torchrun = (BIN / "torchrun", "--nproc-per-node=2")
     done = capture(PREAMBLE + RANKS, *torchrun, "--master-addr=127.0.0.1", "train.py", env={"GLOO_SOCKET_IFNAME": "lo"})
     assert done.exit_code == 0, done.output
     assert (calls_by_m(), "note:" in done.stderr) == ({1: 1, 2: 1, 10: 2}, False)

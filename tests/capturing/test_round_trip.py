@@ -1,4 +1,4 @@
-"""A captured case, when farm runs it, makes the call that it was made from; and a case that farm runs is captured as itself."""
+"""A captured case makes the call that it was made from, and a case that farm runs is captured as itself."""
 
 from dataclasses import replace
 
@@ -8,10 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from farm.child.check.inputs import fill_inputs
 from farm.child.check.operands import Operands
 from farm.child.check.views import gemm_of
 from farm.gemm.case import Case
 from farm.gemm.problem import Problem
+from farm.hook import install
+from farm.hook.describe import describer_of
 from farm.hook.operators import GEMMS
 from farm.kernels.torch_path import bind_torch
 from tests.support.captures import calls_by_label, captured, traced
@@ -42,11 +45,20 @@ def calls_of(work):
     return calls.seen
 
 
-def launcher(case):
-    problem = Problem(case, "cpu")
-    gemm = gemm_of(Operands(problem, torch.device("cpu")))
-    bound = bind_torch(gemm, problem, on_gpu=False)
-    gemm = replace(gemm, prepared=bound.prepare(gemm)) if bound.prepare else gemm
+def as_on_a_gpu(tensor):
+    """Return a tensor whose storage offset is this one's distance from a 256-byte boundary. A CPU aligns to only 64."""
+    memory = torch.zeros(tensor.untyped_storage().nbytes() // 8 + 32, dtype=torch.int64).view(tensor.dtype)
+    return memory.as_strided(tensor.shape, tensor.stride(), tensor.data_ptr() % 256 // tensor.itemsize)
+
+
+def launcher(case, arch="cpu"):
+    problem = Problem(case, arch)
+    fill_inputs(operands := Operands.allocate(problem, torch.device("cpu")), seed=0)
+    gemm = gemm_of(operands)
+    placed = {name: getattr(gemm, name) for name in ("lhs", "rhs", "out", "c", "bias")}
+    gemm = replace(gemm, **{name: as_on_a_gpu(tensor) for name, tensor in placed.items() if tensor is not None})
+    bound = bind_torch(gemm, problem, on_gpu=arch != "cpu")
+    gemm = bound.ready(gemm)
     return lambda: bound.launch(gemm)
 
 
@@ -114,3 +126,45 @@ def test_a_capture_also_has_the_sizes_of_groups(tmp_path):
     case = Case(**TN, dtype="bf16", group_sizes="0+3+13")
     assert calls_by_label(captured(launcher(case), tmp_path)) == {case.label: 1}
     assert "group sizes that are not known" in traced(launcher(case), tmp_path).notices[0]
+
+
+class OnAGpu(TorchDispatchMode):
+    """This hands the hook the calls that have no kernel on a CPU, and skips the work."""
+
+    def __init__(self, case):
+        super().__init__()
+        self.result = torch.zeros(*[case.groups] * (case.group_axis == "k"), case.n, case.m, dtype=torch.bfloat16)
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator._schema.name not in GEMMS:
+            return operator(*args, **kwargs)
+        install.count(describer_of(operator)(args, kwargs))
+        return kwargs.get("out", self.result)
+
+
+WIDE = TN | {"m": 256, "k": 256}
+GROUPS = WIDE | {"group_sizes": "0+3+13"}
+
+
+@pytest.mark.parametrize(
+    ("arch", "fields"),
+    [
+        ("gfx950", WIDE | {"dtype": "mxfp8", "lda": 272, "ldd": 272, "bias": True}),
+        ("gfx950", WIDE | {"dtype": "mxfp4", "out_dtype": "f16", "ldb": 320, "offset_a": 64}),
+        ("sm100", WIDE | {"dtype": "mxfp8", "out_dtype": "f32"}),
+        ("sm100", WIDE | {"dtype": "nvfp4", "bias": True}),
+        ("sm90", WIDE | {"dtype": "e4m3", "scale": "block"}),
+        ("sm90", WIDE | {"dtype": "bf16", "out_dtype": "f32", "batch": 2}),
+        ("gfx942", GROUPS | {"dtype": "e4m3fnuz", "scale": "row"}),
+        ("sm90", WIDE | {"dtype": "e4m3", "scale": "row", "group_axis": "k", "group_sizes": "48+0+208"}),
+        ("sm100", GROUPS | {"dtype": "mxfp4"}),
+    ],
+    ids=str,
+)
+def test_the_calls_of_a_gpu_are_captured_as_their_cases(arch, fields, tmp_path):
+    def work():
+        with OnAGpu(case):
+            launch()
+
+    launch = launcher(case := Case(**fields), arch)
+    assert calls_by_label(captured(work, tmp_path)) == {case.label: 1}

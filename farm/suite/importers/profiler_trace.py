@@ -21,7 +21,10 @@ from farm.suite.yaml_tree import Place
 
 MAX_EVENT_BYTES = 16 * 2**20
 
-_CHUNK_CHARACTERS = 2**16
+_HEAD_CHARACTERS = 2**16
+# The parser's memory grows with the square of the depth, so it gets small chunks, and the depth is checked before each.
+_CHUNK_CHARACTERS = 2**12
+_MAX_DEPTH = 500
 _GZIP_MAGIC = b"\x1f\x8b"
 # What comes before the events can be long in a large job, so the keys of that part count too.
 _HEAD = re.compile(r'\s*\{.*?"(traceEvents|deviceProperties|distributedInfo)"\s*:', re.DOTALL)
@@ -33,9 +36,9 @@ def recognises(path: Path) -> bool:
         return False
     try:
         with _opened(path) as file:
-            return _HEAD.match(file.read(_CHUNK_CHARACTERS)) is not None
-    except _DAMAGE:
-        return False
+            return _HEAD.match(file.read(_HEAD_CHARACTERS)) is not None
+    except _DAMAGE:  # the reader says what is wrong with a damaged archive
+        return path.name.lower().endswith(".json.gz")
 
 
 def read(source: Source) -> Fill:
@@ -73,17 +76,23 @@ def _opened(path: Path) -> IO[str]:
 def _events(source: Source) -> Iterator[Any]:
     import ijson
 
-    events, pending_bytes = ijson.sendable_list(), 0
+    events = ijson.sendable_list()
+    pending_bytes = depth = 0  # both count from the last event, so that brackets in strings cannot add up
     parser = ijson.items_coro(events, "traceEvents.item")
     try:
         with _opened(source.path) as file:
             while chunk := file.read(_CHUNK_CHARACTERS).encode():
-                parser.send(chunk)
-                pending_bytes = 0 if events else pending_bytes + len(chunk)
+                pending_bytes += len(chunk)
+                depth += chunk.count(b"[") + chunk.count(b"{") - chunk.count(b"]") - chunk.count(b"}")
+                if depth > _MAX_DEPTH:
+                    raise InputError(f"{source.file}: it nests deeper than the limit of {_MAX_DEPTH} for a trace")
                 if pending_bytes > MAX_EVENT_BYTES:
                     raise InputError(f"{source.file}: it goes on for {size_text(MAX_EVENT_BYTES)} without a new event")
-                yield from events
-                events.clear()
+                parser.send(chunk)
+                if events:
+                    yield from events
+                    events.clear()
+                    pending_bytes = depth = 0
         parser.close()
     except (ijson.JSONError, *_DAMAGE) as error:
         cause = one_line(str(error).partition("\n")[0])

@@ -1,6 +1,9 @@
 """Tests the summary's rates, rooflines, floors and workloads."""
 
+from pathlib import Path
+
 import pytest
+from rich.console import Console
 
 from farm.child.timing.plausibility import judge_speed
 from farm.gemm.case import Case
@@ -8,6 +11,9 @@ from farm.gemm.hints import Hints
 from farm.gemm.problem import Problem
 from farm.kernels.builtin import BuiltinKind
 from farm.kernels.function import FunctionKind
+from farm.record.attempt import Timing
+from farm.report.console import print_summary
+from farm.report.markdown import render_markdown
 from farm.results.summary.replay import summarise
 from tests.support.records import attempted, plan_of, planned, ready
 
@@ -52,3 +58,53 @@ def test_a_workload_counts_each_case_as_often_as_it_was_called():
     assert (workload.calls, workload.calls_untimed, workload.total_s) == (45, 5, pytest.approx(40 * 2e-6))
     assert [(one.calls, one.share) for one in workload.costliest] == [(30, 0.75), (10, 0.25)]
     assert summary.results[0].gbps == pytest.approx(4 * (50 + 500 + 10) / 2e-6 / 1e9)
+
+
+def workload_of(device, *cases_calls_and_times):
+    cases, events = [], []
+    for number, (case, calls, time_s) in enumerate(cases_calls_and_times):
+        cases.append(planned(number + 1).model_copy(update={"case": case, "hints": Hints(calls=calls)}))
+        (attempt,) = (event := attempted(cases[-1])).attempts
+        outcome = attempt.outcome.model_copy(
+            update={"timing": Timing(samples_s=(time_s,), launches_per_sample=1, rotating_bytes=0)}
+        )
+        events.append(event.model_copy(update={"attempts": (attempt.model_copy(update={"outcome": outcome}),)}))
+    summary = summarise(plan_of(gfx942=cases), [ready().model_copy(update={"device": device}), *events])
+    return summary, *summary.workload
+
+
+def test_the_most_is_to_gain_where_much_time_is_far_under_the_roofline():
+    at_peak_s = SQUARE.flops / 1307.4e12
+    summary, workload = workload_of(
+        MI300X,
+        (SQUARE, 9, at_peak_s / 0.9),
+        (SQUARE.vary(trans="TN"), 1, 4 * at_peak_s),
+        (SQUARE.vary(trans="NT"), 1, 0.5 * at_peak_s),  # a roofline takes no cache into account
+    )
+    assert [one.calls for one in workload.costliest] == [9, 1, 1]
+    assert [(one.roof_share, one.gain_s / at_peak_s) for one in workload.most_to_gain] == [
+        pytest.approx((0.25, 3)),
+        pytest.approx((0.9, 1)),
+    ]
+    assert (workload.roof, workload.gain_s) == ("peaks", pytest.approx(4 * at_peak_s))
+    print_summary(summary, Path("run"), console := Console(record=True, width=200))
+    for text in (console.export_text(), render_markdown(summary)):
+        assert "against the roofline: up to 3.36 ms, or 28%" in text
+        assert "21%: 2.52 ms from case-2: bf16 TN 8192x8192x8192, at 25% of its roof" in text
+
+
+def test_without_peaks_the_roof_is_the_runs_best_arithmetic_in_each_type_and_its_best_bandwidth():
+    thin = SQUARE.vary(n=1)
+    _, workload = workload_of(
+        MI300X.model_copy(update={"compute_units": 38}),
+        (SQUARE, None, 1),
+        (SQUARE.vary(trans="TN"), 1, 4),
+        (SQUARE.vary(dtype="f64"), 1, 50),
+        (thin, 1000, 0.001),
+        (thin.vary(trans="TN"), 1000, 0.002),
+    )
+    assert workload.roof == "measured"
+    assert [(one.title[:6], one.gain_s) for one in workload.most_to_gain] == [
+        ("case-2", pytest.approx(3)),
+        ("case-5", pytest.approx(1)),
+    ]
