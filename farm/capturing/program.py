@@ -53,10 +53,10 @@ def run_program(command: Sequence[str], session: Session, signals: list[int]) ->
         surveyed_at, watched = time.monotonic(), set[int]()
         while program.poll() is None:
             time.sleep(_POLL_S)
+            if signals and witness.was_signalled():
+                signals.clear()
             while signals:
-                number = signals.pop(0)
-                if not witness.was_signalled():
-                    program.send_signal(number)
+                program.send_signal(signals.pop(0))
             if time.monotonic() - surveyed_at > _SURVEY_S:
                 session.unwatched.update(_unwatched_programs(session.folder, watched))
                 surveyed_at = time.monotonic()

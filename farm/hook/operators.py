@@ -30,10 +30,10 @@ GEMMS = {
 }
 
 # Each kind of thing that may hide GEMMs is worded as the subject of a note.
-COMPILED = "GEMMs that torch.compile generated itself"
-TRITON = "GEMMs inside Triton kernels"
-REPLAYED = "GEMMs replayed from a CUDA or HIP graph"
-CUSTOM = "GEMMs that custom operators do themselves"
+COMPILED = "any GEMMs that torch.compile generated itself"
+TRITON = "any GEMMs inside Triton kernels"
+REPLAYED = "any GEMMs replayed from a CUDA or HIP graph"
+CUSTOM = "any GEMMs that custom operators do themselves"
 _PACKED = "GEMMs on packed or sparse weights"
 
 OPAQUE = {

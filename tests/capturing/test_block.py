@@ -1,5 +1,6 @@
 """Tests what `farm.capture` sees of the calls in a block, and that a profiler trace of them agrees."""
 
+import errno
 import os
 import threading
 from pathlib import Path
@@ -16,6 +17,9 @@ from farm.base.errors import FarmError
 from farm.child.switches import switched_for
 from farm.gemm.case import Case
 from farm.hook.describe import allows_tf32
+from farm.hook.spool import Spool
+from farm.suite.importers.aten_calls import Call, case_of
+from farm.suite.importers.aten_tensors import Tensor
 from tests.support.captures import calls_by_label, captured, traced
 from tests.support.suites import load
 
@@ -55,6 +59,30 @@ def test_a_case_is_named_after_the_layers_that_called_it(tmp_path):
     assert names["f32 NT 16x6x4"] == ("Block.down backward", 1)
 
 
+def test_layers_with_the_same_case_share_its_name(tmp_path):
+    model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8))
+    (entry,) = captured(lambda: (model(A), model[0](A), functional.linear(A, *model[0].parameters())), tmp_path).entries
+    assert (entry.name, entry.hints.calls) == ("Sequential.0/1, Linear and others", 4)
+
+
+def test_a_full_disk_does_not_stop_the_program_and_the_calls_that_it_lost_are_counted(tmp_path, monkeypatch):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def work():
+        monkeypatch.setattr(Spool, "_add_file", no_space)
+        for m in range(1, 101):
+            A @ torch.ones(8, m)
+
+    suite = captured(work, tmp_path)
+    assert suite.notices[0].startswith(f"not in the suite: {100 - len(suite.entries)} calls that could not be counted")
+
+
+def test_a_tf32_call_is_a_tf32_case():
+    lhs, rhs = Tensor("float32", (4, 8), (8, 1)), Tensor("float32", (8, 6), (6, 1))
+    assert case_of(Call("aten::mm", (lhs, rhs), is_tf32=True), print).label == "tf32 NN 6x4x8"
+
+
 def in_inference_mode():
     with torch.inference_mode():
         functional.linear(A[None], B.T)
@@ -65,7 +93,16 @@ def under_autocast():
         torch.mm(A, B)
 
 
+def scripted():
+    """Once the function is optimised, `x.cos()` waits on the interpreter's stack while the product is made."""
+    unit = torch.jit.CompilationUnit("def f(x, a, b):\n    return torch.hypot(x.cos(), torch.mm(a, b))\n")
+    for _ in range(3):
+        unit.f(torch.ones(4, 6), A, B)
+
+
 CALLS = {
+    "TorchScript": (scripted, {PLAIN: 3}),
+    "torch.func": (lambda: torch.func.vjp(lambda a: a @ B, A), {PLAIN: 1}),
     "inference_mode": (in_inference_mode, {PLAIN: 1}),
     "autocast": (under_autocast, {"bf16 NN 6x4x8": 1}),
     "einsum": (lambda: torch.einsum("ij,jk->ik", A, B), {PLAIN: 1}),

@@ -186,6 +186,11 @@ whole = torch.compile(lambda x: layer(x).square().sum(), fullgraph=True)
 for _ in range(3):
     whole(torch.ones(2, 3)).backward()
 torch.compile(eager, backend="eager")(torch.ones(2, 7))
+import contextlib, triton
+@triton.jit
+def my_kernel(): pass
+with contextlib.suppress(RuntimeError):  # there may be no GPU to launch it on
+    my_kernel[1,]()
 print({name: dict(counters[name]) for name in ("frames", "stats", "graph_break")})
 """
 
@@ -198,6 +203,7 @@ def test_a_program_compiles_as_without_a_capture_and_only_its_real_calls_count()
     assert calls_by_label(load("model.yaml")) == {"f32 TN 7x2x3 bias": 3, "f32 NT 3x7x2": 3, "f32 NN 7x2x7": 1}
     assert "torch.compile generated itself (6 calls of a compiled graph)" in done.stderr
     assert "(1 call of mine::double)" in done.stderr
+    assert "Triton kernels (1 call of my_kernel)" in done.stderr
 
 
 @slow

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -94,6 +94,8 @@ def plain_calls(draw):
     return draw(st.sampled_from(forms + fused * (not batch)))
 
 
+@pytest.mark.slow
+@settings(max_examples=300)
 @given(work=plain_calls())
 def test_a_captured_case_makes_the_same_call_with_the_same_sizes_strides_and_offsets(work, tmp_path_factory):
     suite = captured(work, tmp_path_factory.mktemp("call"))

@@ -67,7 +67,7 @@ def test_a_gpus_trace_says_what_it_cannot_tell(write):
     events = [mm(0, dtype="float"), event("cutlass::Kernel", 1, cat="kernel"), mm(5, without="Input Dims")]
     events += [event("hipGraphLaunch", 9, cat="cuda_runtime"), event("c10d::allreduce_", 12)]
     assert [note.removeprefix("trace.json: ") for note in load(write("trace.json", trace(*events))).notices] == [
-        "not in the suite: GEMMs replayed from a CUDA or HIP graph (1 call of replay)",
+        "not in the suite: any GEMMs replayed from a CUDA or HIP graph (1 call of replay)",
         "not in the suite: 1 call of aten::mm that were recorded without shapes",
         "a trace does not say whether TF32 was allowed, so float32 is read as f32",
     ]

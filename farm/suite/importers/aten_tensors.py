@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 Remark = Callable[[str], None]  # it takes a clause that follows "3 calls"
-COPIED = "had an operand that PyTorch must copy before it multiplies; their cases have it packed, and omit the copy"
+COPIED = "had an operand that PyTorch copies before it multiplies; the suite has it packed, and leaves the copy out"
 
 
 class NoCase(ValueError):

@@ -15,6 +15,7 @@ from farm.suite.importers.aten_tensors import NoCase
 from farm.suite.tree import Entry
 
 _MAX_NAMES = 3
+_MAX_SIBLINGS = 4
 _MAX_NOTES = 20
 
 
@@ -51,7 +52,12 @@ class AtenWorkload:
     def entries(self) -> list[Entry]:
         """Return an entry for each distinct case. The one with the most arithmetic in all its calls comes first."""
         entries = [
-            Entry(_listed(callers) or case.label, case, self._source, hints=Hints(calls=callers.total()))
+            Entry(
+                _listed(_with_siblings_joined(callers)) or case.label,
+                case,
+                self._source,
+                hints=Hints(calls=callers.total()),
+            )
             for case, callers in self._callers.items()
         ]
         return sorted(entries, key=lambda one: (-one.case.flops * (one.hints.calls or 0), one.case.case_id))
@@ -67,6 +73,20 @@ class AtenWorkload:
             yield f"not in the suite: {count_of(operators.total(), 'call')} of {_listed(operators)} that {clause}"
         for clause, count in sorted(self._remarks.items()):
             yield f"{count_of(count, 'call')} {clause}"
+
+
+def _with_siblings_joined(callers: Counter[str]) -> Counter[str]:
+    """Join the layers of one parent, so that `MLP.gate backward` and `MLP.up backward` read `MLP.gate/up backward`."""
+    families: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for caller, count in callers.items():
+        layer, space, direction = caller.partition(" ")
+        parent, dot, child = layer.partition(".")
+        families[parent + dot, space + direction][child] += count
+    joined = Counter[str]()
+    for (prefix, suffix), children in families.items():
+        shown = sorted(children)[:_MAX_SIBLINGS] + ["..."] * (len(children) > _MAX_SIBLINGS)
+        joined[prefix + "/".join(shown) + suffix] = children.total()
+    return joined
 
 
 def _listed(counts: Counter[str]) -> str:

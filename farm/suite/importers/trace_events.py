@@ -15,7 +15,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from farm.hook.operators import COMPILED, GEMMS, OPAQUE, REPLAYED, what_it_hides
-from farm.suite.importers.aten_calls import Call
+from farm.suite.importers.aten_calls import TYPE_NUMBERS, Call
 from farm.suite.importers.aten_tensors import Tensor
 from farm.suite.importers.aten_workload import AtenWorkload
 
@@ -88,7 +88,7 @@ class TraceEvents:
             except (TypeError, ValueError, AttributeError):
                 workload.leave_out("were recorded without the values of their arguments", kind.name, count)
             else:
-                workload.add(Call(kind.name, arguments), count)
+                workload.add(Call(kind.name, _own_arguments(kind.name, arguments)), count)
 
     def why_empty(self) -> str:
         for lack in sorted(self._lacks):
@@ -128,8 +128,8 @@ def _kind_of(name: str, category: str | None) -> _Kind | None:
         return _Kind(OPAQUE.get(name, _GEMM), name)
     if name.endswith("(dynamo_timed)"):  # the operators in there run on fake tensors, or to be tuned
         return _Kind(_COMPILING, "")
-    if name.startswith("## Call CompiledFxGraph"):
-        return _Kind(COMPILED, "a compiled graph")
+    if name.startswith("Torch-Compiled Region"):
+        return _Kind(COMPILED, "a compiled region")
     if name.startswith(("cudaGraphLaunch", "hipGraphLaunch")):
         return _Kind(REPLAYED, "replay")
     hidden = category == "cpu_op" and _OPERATOR.fullmatch(name) and what_it_hides(name)
@@ -144,6 +144,24 @@ def _is_a_piece(inner: _Kind, outer: _Kind) -> bool:
 
 def _only_wraps(outer: _Kind, inner: _Kind) -> bool:
     return outer.role == _GEMM or outer.name == inner.name
+
+
+def _own_arguments(operator: str, recorded: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return the arguments of a call. Under TorchScript and `torch.func`, the rest of a stack is recorded before them.
+
+    More values than the default overload has may also be another overload's, which adds `out` or `out_dtype`.
+    """
+    names = GEMMS[operator]
+    extra = len(recorded) - len(names)
+    if extra in (1, 2) and "rhs" in names:
+        lhs, rhs, after = recorded[names.index("lhs") :][:3]
+        out = recorded[-1]
+        has_dtype = isinstance(after, int) and after in TYPE_NUMBERS and "out_dtype" not in names
+        if isinstance(lhs, Tensor) and isinstance(rhs, Tensor) and lhs.sizes[-1:] == rhs.sizes[-2:-1]:
+            has_out = isinstance(out, Tensor) and (0 in out.sizes or out.sizes == lhs.sizes[:-1] + rhs.sizes[-1:])
+            if has_out + has_dtype >= extra:
+                return recorded
+    return recorded[-len(names) :]
 
 
 def _argument(type_name: str, sizes: list[Any], strides: list[Any], value: str) -> Any:
