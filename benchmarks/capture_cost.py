@@ -3,8 +3,9 @@
     python -m benchmarks.capture_cost
 
 Each trace repeats the events of one real training step, with later times, until it has 1 GB. The second keeps only the
-step's GEMMs, which is the worst case, since farm remembers no other event. The memory is the peak resident size of
-`farm cases`. The time is the median of nine rounds, which take turns with and without a capture.
+events that farm remembers in bulk, which is the worst case. The memory is the peak resident size of
+`farm cases`. A slowdown is the median of nine rounds on one thread, which take turns with and without a capture. All
+times are CPU times, which other work on the machine disturbs least.
 """
 
 import contextlib
@@ -23,8 +24,9 @@ from benchmarks.pairs import FARM, verdict
 
 TRACE_BYTES = 10**9
 GEMMS = ("aten::mm", "aten::addmm", "aten::bmm")
+KEPT = (*GEMMS, "aten::resolve_conj")
 # The peak of a child starts at its parent's size, so a small process has to come between.
-PEAK_OF = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN)[2])"
+USAGE_OF = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(*r.getrusage(r.RUSAGE_CHILDREN)[:3])"
 
 
 def training_step():
@@ -48,21 +50,22 @@ def write_large_trace(path, events):
 
 
 def measure_reading(title, path, events):
-    calls, started = write_large_trace(path, events), time.perf_counter()
-    command = [FARM.with_name("python"), "-c", PEAK_OF, FARM, "cases", path, "--json"]
-    *cases, peak_kib = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    calls = write_large_trace(path, events)
+    command = [FARM.with_name("python"), "-c", USAGE_OF, FARM, "cases", path, "--json"]
+    *cases, usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert sum(json.loads(line)["calls"] for line in cases) == calls
-    peak_mb = int(peak_kib) * 1024 / 1e6
-    figures = f"{calls:,} calls in {time.perf_counter() - started:.0f} s and {peak_mb:.0f} MB"
+    user_s, system_s, peak_kib = map(float, usage.split())
+    peak_mb = peak_kib * 1024 / 1e6
+    figures = f"{calls:,} calls in {user_s + system_s:.0f} s and {peak_mb:.0f} MB"
     verdict(title, figures, "300 MB", peak_mb < 300)
 
 
 def time_of_one_s(work, times):
     work()
-    started = time.perf_counter()
+    started = time.process_time()
     for _ in range(times):
         work()
-    return (time.perf_counter() - started) / times
+    return (time.process_time() - started) / times
 
 
 def measure_slowdown(title, work, times, suite):
@@ -77,6 +80,7 @@ def measure_slowdown(title, work, times, suite):
 
 
 def main():
+    torch.set_num_threads(1)
     step, layer, row = training_step(), torch.nn.Linear(2, 2), torch.ones(1, 2)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "trace.json"
@@ -87,7 +91,7 @@ def main():
         profiler.export_chrome_trace(str(path))
         events = [event for event in json.loads(path.read_text())["traceEvents"] if event["ph"] == "X"]
         measure_reading("a trace of 1 GB", path, events)
-        measure_reading("a trace of 1 GB with only GEMMs", path, [one for one in events if one["name"] in GEMMS])
+        measure_reading("a trace of 1 GB, all of it remembered", path, [one for one in events if one["name"] in KEPT])
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ import contextlib, json, sys, torch, transformers
 from torch.utils.flop_counter import FlopCounterMode
 
 weights, way = sys.argv[1:]
+torch.set_num_threads(1)  # threads that spin would crawl on a busy machine
 if weights == "public":
     model = transformers.GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2", attn_implementation="eager")
 else:

@@ -88,8 +88,9 @@ def brief_tables(comparison: Comparison) -> Iterator[Table]:
     else:
         yield changes_table(comparison, only_regressions=True)
         yield from [totals_table(comparison)] * any(total.is_weighted for total in comparison.totals)
+    yield movers_table(comparison)  # a workload can move although no single case is known to
     if comparison.base_build or comparison.regressions:
-        yield from (movers_table(comparison), other_kernels_table(comparison), environment_table(comparison))
+        yield from (other_kernels_table(comparison), environment_table(comparison))
 
 
 def totals_table(comparison: Comparison) -> Table:

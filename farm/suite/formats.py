@@ -5,6 +5,7 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from farm.suite.importers import benchdnn, hipblaslt, logs, profiler_trace, rvs, tunableop
 from farm.suite.importers.tables import read as table
@@ -24,6 +25,11 @@ _CASES = re.compile(r"^cases *:\s*[-\[#{]", re.MULTILINE | re.IGNORECASE)
 def read(source: Source) -> tuple[Fill, list[Include]]:
     importer = _importer(source)
     return (importer(source), []) if importer else read_suite(source)
+
+
+def is_a_trace(path: Path) -> bool:
+    """Return whether a file in a folder is a profiler trace. Its suffix is too common to tell by."""
+    return path.name.lower().endswith((".json", ".json.gz")) and profiler_trace.recognises(path)
 
 
 def _importer(source: Source) -> Callable[[Source], Fill] | None:

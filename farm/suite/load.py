@@ -172,7 +172,7 @@ class _Loader:
             hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
             if hidden or path.is_dir() or not runs.isdisjoint(path.parents) or path.resolve() in self._open:
                 continue
-            if path.suffix.lower() in formats.SUFFIXES:
+            if path.suffix.lower() in formats.SUFFIXES or formats.is_a_trace(path):
                 suite.includes.append((self.load(path, supplied, named=False), EVERY_ARCH))
             else:
                 suite.notices.append(printable(f"skipped {path}: not one of {', '.join(formats.SUFFIXES)}"))

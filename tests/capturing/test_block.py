@@ -49,6 +49,17 @@ def test_forward_and_backward_under_autocast_are_seen_in_their_real_types(see, t
     assert calls_by_label(see(train, tmp_path)) == {f"bf16 {label}": 1 for label in labels}
 
 
+@both_ways
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize(("is_reentrant", "last_calls"), [(False, 1), (True, 2)])
+def test_a_checkpoint_counts_only_the_calls_that_it_really_repeats(see, is_frozen, is_reentrant, last_calls, tmp_path):
+    layers = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.Linear(16, 4)).requires_grad_(not is_frozen)
+    rows = torch.ones(3, 8, requires_grad=True)
+    suite = see(lambda: checkpoint(layers, rows, use_reentrant=is_reentrant).square().sum().backward(), tmp_path)
+    calls = calls_by_label(suite)
+    assert (calls["f32 TN 16x3x8 bias"], calls["f32 TN 4x3x16 bias"]) == (2, last_calls)
+
+
 def test_a_case_is_named_after_the_layers_that_called_it(tmp_path):
     def work():
         checkpoint(Block(), A, use_reentrant=False).square().sum().backward()

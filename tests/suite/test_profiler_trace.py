@@ -63,12 +63,29 @@ def test_nesting_goes_by_thread_and_time_whatever_the_order_of_the_events(write)
         assert len(suite.notices) == 1
 
 
+@pytest.mark.parametrize(("has_launches", "calls"), [(True, 3), (False, 4)])
+def test_a_repeated_call_on_a_gpu_is_left_out_only_if_it_lacks_the_launch_that_its_like_has(write, has_launches, calls):
+    events = [mm(ts, 5, **{"Sequence number": ts}) for ts in (0, 10, 30, 40)]  # the second has lost its launch
+    events += [event("autograd::engine::evaluate_function: MmBackward0", 20, 50)]
+    events += [event("hipExtModuleLaunchKernel", ts, cat="cuda_runtime") for ts in (1, 31) if has_launches]
+    assert calls_by_label(load(write("trace.json", trace(*events)))) == {"f16 TN 6x4x8": calls}
+
+
+def test_the_traces_of_a_folder_add_up_and_its_other_json_is_skipped(write):
+    write("traces/rank0.pt.trace.json", ONE)
+    write("traces/rank1.pt.trace.json.gz", gzip.compress(ONE))
+    write("traces/config.json", '{"m": 1}')
+    folder = load("traces")
+    assert [calls_by_label(suite) for suite, _ in folder.includes] == [{"f16 TN 6x4x8": 1}] * 2
+    assert [note.partition(":")[0] for note in folder.notices] == ["skipped traces/config.json"]
+
+
 def test_a_gpus_trace_says_what_it_cannot_tell(write):
     events = [mm(0, dtype="float"), event("cutlass::Kernel", 1, cat="kernel"), mm(5, without="Input Dims")]
     events += [event("hipGraphLaunch", 9, cat="cuda_runtime"), event("c10d::allreduce_", 12)]
     assert [note.removeprefix("trace.json: ") for note in load(write("trace.json", trace(*events))).notices] == [
         "not in the suite: any GEMMs replayed from a CUDA or HIP graph (1 call of replay)",
-        "not in the suite: 1 call of aten::mm that were recorded without shapes",
+        "not in the suite: 1 call of aten::mm that had no shapes in the trace",
         "a trace does not say whether TF32 was allowed, so float32 is read as f32",
     ]
 
@@ -77,7 +94,7 @@ def test_a_gpus_trace_says_what_it_cannot_tell(write):
     ("content", "words"),
     [
         (trace(mm(0, without="Input Strides")), "has no strides"),
-        (trace(mm(0, without="Concrete Inputs")), "without the values of their arguments"),
+        (trace(mm(0, without="Concrete Inputs")), "no values of arguments"),
         (trace(event("gemm_kernel", 0, cat="kernel")), "ProfilerActivity.CPU"),
         (trace(mm(0, dtype="long int")), "no GEMM that farm can run.*int64"),
         (ONE[:-30], "cut short or damaged"),

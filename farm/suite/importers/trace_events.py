@@ -3,6 +3,9 @@
 One call can leave several events, one inside another. Under autocast or a tensor subclass the inner event is the real
 GEMM. In a batched, grouped or scaled GEMM the outer one is, and the inner ones are its pieces. The events may come in
 any order, so their times are kept until the end.
+
+An event may also stand for no GEMM at all. When a checkpoint repeats its forward pass, it stops inside the last call,
+which has then saved its inputs and multiplied nothing.
 """
 
 import json
@@ -19,9 +22,11 @@ from farm.suite.importers.aten_calls import TYPE_NUMBERS, Call
 from farm.suite.importers.aten_tensors import Tensor
 from farm.suite.importers.aten_workload import AtenWorkload
 
-_GEMM, _COMPILING = "gemm", "compiling"  # the other roles are the kinds of GEMMs that an event may hide
+# Any other role is a kind of GEMMs that an event may hide. `_WORK` shows that the call around it reached its kernel.
+_GEMM, _COMPILING, _BACKWARD, _WORK = "gemm", "compiling", "backward", "work"
+_STOPPED = "a checkpoint stopped before the multiplication"
 _INPUT_KEYS = ("Input type", "Input Dims", "Input Strides", "Concrete Inputs")
-_NO_SHAPES, _NO_STRIDES = "were recorded without shapes", "were recorded without strides"
+_NO_SHAPES, _NO_STRIDES = "had no shapes in the trace", "had no strides in the trace"
 _HOW_TO_RECORD = {
     _NO_SHAPES: "the trace has no shapes: record it with `torch.profiler.profile(record_shapes=True)`",
     _NO_STRIDES: "the trace has no strides, so its layouts are unknown: record it with a newer PyTorch",
@@ -40,6 +45,7 @@ class _Kind(NamedTuple):
     role: str
     name: str
     inputs: str = ""  # the values of `_INPUT_KEYS`, as JSON
+    has_gradient: bool = False
 
 
 @dataclass(slots=True)
@@ -50,6 +56,46 @@ class _Open:
     end_us: float
     is_hidden: bool  # it is a piece of another, or part of a compilation
     is_counted: bool
+    is_in_backward: bool
+    is_idle: bool  # it is a repeated forward call, with no sign of work in it so far
+
+
+class _Tally:
+    """A tally counts the calls that events stand for. It takes each thread's events in the order of their starts."""
+
+    def __init__(self) -> None:
+        self.calls = Counter[_Kind]()
+        self._idle = Counter[_Kind]()
+        self._seen_working: set[_Kind] = set()
+
+    def stopped(self) -> Counter[_Kind]:
+        """Return the idle calls whose like showed work elsewhere. A trace without the GPU's activity shows none."""
+        return Counter({kind: count for kind, count in self._idle.items() if count and kind in self._seen_working})
+
+    def add(self, kind: _Kind, start_us: float, end_us: float, around: list[_Open]) -> None:
+        while around and around[-1].end_us <= start_us:
+            around.pop()
+        outer = around[-1] if around else None
+        if kind.role == _WORK:
+            if call := next((one for one in reversed(around) if one.is_counted), None):
+                self._seen_working.add(call.kind)
+                self._wake(call)
+            return
+        is_hidden = kind.role == _COMPILING or bool(outer and (outer.is_hidden or _is_a_piece(kind, outer.kind)))
+        is_counted = not is_hidden and kind.role != _BACKWARD
+        is_in_backward = kind.role == _BACKWARD or bool(outer and outer.is_in_backward)
+        if outer and outer.is_counted and is_counted and _only_wraps(outer.kind, kind):
+            outer.is_counted = False
+            self.calls[outer.kind] -= 1
+            self._wake(outer)
+        is_idle = is_counted and is_in_backward and kind.has_gradient
+        around.append(_Open(kind, end_us, is_hidden, is_counted, is_in_backward, is_idle))
+        self.calls[kind] += is_counted
+        self._idle[kind] += is_idle
+
+    def _wake(self, call: _Open) -> None:
+        self._idle[call.kind] -= call.is_idle
+        call.is_idle = False
 
 
 class TraceEvents:
@@ -67,14 +113,19 @@ class TraceEvents:
             self.ran_on_a_gpu = True
         elif event.get("ph") == "X" and (kind := _kind_of(event["name"], category)):
             if kind.role == _GEMM:
-                kind = kind._replace(inputs=json.dumps([event.get("args", {}).get(key) for key in _INPUT_KEYS]))
+                args = event.get("args", {})
+                inputs = json.dumps([args.get(key) for key in _INPUT_KEYS])
+                kind = kind._replace(inputs=inputs, has_gradient="Sequence number" in args)
                 if kind not in self._numbers:
                     self._on_new_gemm()
             number, start = self._numbers.setdefault(kind, len(self._numbers)), event["ts"]
             self._threads[event["pid"], event["tid"]].extend((float(start), float(start + event["dur"]), number))
 
     def add_to(self, workload: AtenWorkload) -> None:
-        for kind, count in (+self._counts()).items():
+        tally = self._tally()
+        for kind, count in tally.stopped().items():
+            workload.leave_out(_STOPPED, kind.name, count)
+        for kind, count in (tally.calls - tally.stopped()).items():
             if kind.role != _GEMM:
                 workload.add_unseen(kind.role, kind.name, count)
                 continue
@@ -86,7 +137,7 @@ class TraceEvents:
             try:
                 arguments = tuple(_argument(*one) for one in zip(types, sizes, strides, values, strict=True))
             except (TypeError, ValueError, AttributeError):
-                workload.leave_out("were recorded without the values of their arguments", kind.name, count)
+                workload.leave_out("had no values of arguments in the trace", kind.name, count)
             else:
                 workload.add(Call(kind.name, _own_arguments(kind.name, arguments)), count)
 
@@ -97,27 +148,17 @@ class TraceEvents:
             return "the trace has no GEMM that farm can run"
         return "the trace has no GEMM operator, such as aten::mm; it needs `ProfilerActivity.CPU` among its activities"
 
-    def _counts(self) -> Counter[_Kind]:
+    def _tally(self) -> _Tally:
         import numpy as np
 
-        kinds, counts = list(self._numbers), Counter[_Kind]()
+        kinds, tally = list(self._numbers), _Tally()
         for values in self._threads.values():
             events = np.frombuffer(values).reshape(-1, 3)
             around: list[_Open] = []
             for index in np.lexsort((-events[:, 1], events[:, 0])):
                 start_us, end_us, number = events[index].tolist()
-                while around and around[-1].end_us <= start_us:
-                    around.pop()
-                kind, outer = kinds[int(number)], around[-1] if around else None
-                is_hidden = kind.role == _COMPILING or bool(
-                    outer and (outer.is_hidden or _is_a_piece(kind, outer.kind))
-                )
-                if outer and outer.is_counted and not is_hidden and _only_wraps(outer.kind, kind):
-                    outer.is_counted = False
-                    counts[outer.kind] -= 1
-                around.append(_Open(kind, end_us, is_hidden, is_counted=not is_hidden))
-                counts[kind] += not is_hidden
-        return counts
+                tally.add(kinds[int(number)], start_us, end_us, around)
+        return tally
 
 
 @lru_cache(maxsize=4096)
@@ -128,10 +169,14 @@ def _kind_of(name: str, category: str | None) -> _Kind | None:
         return _Kind(OPAQUE.get(name, _GEMM), name)
     if name.endswith("(dynamo_timed)"):  # the operators in there run on fake tensors, or to be tuned
         return _Kind(_COMPILING, "")
+    if name.startswith("autograd::engine::evaluate_function"):
+        return _Kind(_BACKWARD, "")
     if name.startswith("Torch-Compiled Region"):
         return _Kind(COMPILED, "a compiled region")
     if name.startswith(("cudaGraphLaunch", "hipGraphLaunch")):
         return _Kind(REPLAYED, "replay")
+    if name == "aten::resolve_conj" or (category in ("cuda_runtime", "cuda_driver") and "Launch" in name):
+        return _Kind(_WORK, "")
     hidden = category == "cpu_op" and _OPERATOR.fullmatch(name) and what_it_hides(name)
     return _Kind(hidden, name) if hidden else None
 
