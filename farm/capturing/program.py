@@ -49,7 +49,8 @@ def run_program(command: Sequence[str], session: Session, signals: list[int]) ->
             program = subprocess.Popen(command, env=os.environ | session.variables(), close_fds=False)
         except OSError as error:
             shutil.rmtree(session.folder)
-            raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
+            advice = "; give the whole command, unquoted, as in `-- python train.py`" * (".py" in command[0])
+            raise InputError(f"cannot run {command[0]}: {error.strerror}{advice}") from error
         surveyed_at, watched = time.monotonic(), set[int]()
         while program.poll() is None:
             time.sleep(_POLL_S)

@@ -61,6 +61,7 @@ def test_a_failure_keeps_its_exit_code_even_if_there_is_no_suite():
         ("mine.yaml", "touch", "mine.yaml exists already"),
         ("no/model.yaml", "touch", "cannot write no/model.yaml: No such file"),
         ("model.yaml", "./absent", "cannot run ./absent: No such file"),
+        ("model.yaml", "train.py", "as in `-- python train.py`"),
     ],
 )
 def test_bad_usage_starts_nothing(write, out, program, words):

@@ -40,6 +40,7 @@ ONE = trace(mm(0))
         ("unpacked_by_a_browser.json.gz", ONE),
         ("windows.json", b"\xef\xbb\xbf" + ONE.replace(b"\n", b"\r\n")),
         ("odd_bytes.json", trace(event("?", 5), mm(0)).replace(b"?", b"\xff")),
+        ("with_stack.json", trace(event("?", 5), mm(0)).replace(b"?", b"config.py(0): \x02\n")),
         ("large_id.json", trace(event("other", 5, id=2**64 - 1), mm(0))),
         ("many_ranks.json", b'{"distributedInfo": {"ranks": [' + b"1234, " * 20_000 + b"0]}," + ONE[1:]),
     ],

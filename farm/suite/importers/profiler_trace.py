@@ -26,6 +26,8 @@ _HEAD_CHARACTERS = 2**16
 _CHUNK_CHARACTERS = 2**12
 _MAX_DEPTH = 500
 _GZIP_MAGIC = b"\x1f\x8b"
+# With `with_stack=True` the profiler can write control characters into names, which JSON forbids.
+_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 # What comes before the events can be long in a large job, so the keys of that part count too.
 _HEAD = re.compile(r'\s*\{.*?"(traceEvents|deviceProperties|distributedInfo)"\s*:', re.DOTALL)
 _DAMAGE = (OSError, EOFError, zlib.error)
@@ -81,7 +83,7 @@ def _events(source: Source) -> Iterator[Any]:
     parser = ijson.items_coro(events, "traceEvents.item")
     try:
         with _opened(source.path) as file:
-            while chunk := file.read(_CHUNK_CHARACTERS).encode():
+            while chunk := file.read(_CHUNK_CHARACTERS).encode().translate(_CONTROLS_TO_SPACES):
                 pending_bytes += len(chunk)
                 depth += chunk.count(b"[") + chunk.count(b"{") - chunk.count(b"]") - chunk.count(b"}")
                 if depth > _MAX_DEPTH:
@@ -96,5 +98,6 @@ def _events(source: Source) -> Iterator[Any]:
         parser.close()
     except (ijson.JSONError, *_DAMAGE) as error:
         cause = one_line(str(error).partition("\n")[0])
-        raise InputError(f"{source.file}: the trace is cut short or damaged ({cause}); export it again") from error
+        advice = "export it again, and if that does not help, record it without `with_stack`"
+        raise InputError(f"{source.file}: the trace is cut short or damaged ({cause}); {advice}") from error
     yield from events
