@@ -12,7 +12,7 @@ PYTEST := scripts/without-network $(BIN)/pytest -n 2 --dist loadgroup
 # Or each of the hundreds of processes that tests and benchmarks start would compile farm again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-clusters lint bench gpu-check install
+.PHONY: run test test-slow test-clusters capture-check lint bench gpu-check install
 
 run: $(INSTALLED)
 	$(BIN)/farm submit --suite all $(ARGS)
@@ -26,6 +26,11 @@ test-slow: $(TRITON)
 test-clusters: $(INSTALLED)
 	$(PYTEST) -m cluster $(ARGS)
 
+# The first downloads a model, so it needs the network. The second writes 1 GB to the temporary folder.
+capture-check: $(INSTALLED)
+	$(BIN)/python -m benchmarks.real_model
+	$(BIN)/python -m benchmarks.capture_cost
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -33,7 +38,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 # Each compares farm with something else in one run. Leave the machine to them; docs/benchmarks.md has the figures.
-BENCHMARKS ?= start_up timing_accuracy native_timing against_xdist on_ray makespan check_cost
+BENCHMARKS ?= start_up timing_accuracy native_timing against_xdist on_ray makespan check_cost capture_cost
 
 bench: $(INSTALLED)
 	set -e; for name in $(BENCHMARKS); do scripts/without-network $(BIN)/python -m benchmarks.$$name; done

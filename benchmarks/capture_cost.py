@@ -12,6 +12,7 @@ import contextlib
 import io
 import json
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -58,6 +59,7 @@ def measure_reading(title, path, events):
     peak_mb = peak_kib * 1024 / 1e6
     figures = f"{calls:,} calls in {user_s + system_s:.0f} s and {peak_mb:.0f} MB"
     verdict(title, figures, "300 MB", peak_mb < 300)
+    return peak_mb < 300
 
 
 def time_of_one_s(work, times):
@@ -90,8 +92,10 @@ def main():
             step()
         profiler.export_chrome_trace(str(path))
         events = [event for event in json.loads(path.read_text())["traceEvents"] if event["ph"] == "X"]
-        measure_reading("a trace of 1 GB", path, events)
-        measure_reading("a trace of 1 GB, all of it remembered", path, [one for one in events if one["name"] in KEPT])
+        kept = [event for event in events if event["name"] in KEPT]
+        usual_fits = measure_reading("a trace of 1 GB", path, events)
+        worst_fits = measure_reading("a trace of 1 GB, all of it remembered", path, kept)
+    sys.exit(not (usual_fits and worst_fits))
 
 
 if __name__ == "__main__":

@@ -62,6 +62,7 @@ def main():
     verdict("distilgpt2, captured and traced", figures, "the same cases and calls", captured == traced)
     flops = flops_by_operator(captured)
     verdict("its flops", f"{flops}, and the flop counter's {counted}", "equal", flops == counted)
+    sys.exit(captured != traced or flops != counted)
 
 
 if __name__ == "__main__":
