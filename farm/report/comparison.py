@@ -88,7 +88,8 @@ def brief_tables(comparison: Comparison) -> Iterator[Table]:
     else:
         yield changes_table(comparison, only_regressions=True)
         yield from [totals_table(comparison)] * any(total.is_weighted for total in comparison.totals)
-    yield movers_table(comparison)  # a workload can move although no single case is known to
+    if comparison.base_build or comparison.regressions or comparison.counts[Change.FASTER]:
+        yield movers_table(comparison)
     if comparison.base_build or comparison.regressions:
         yield from (other_kernels_table(comparison), environment_table(comparison))
 
@@ -107,7 +108,8 @@ def totals_table(comparison: Comparison) -> Table:
 
 def what_a_total_counts(total: Total) -> str:
     left_out = f", but not {total.calls_uncompared:,} that have no ratio" * bool(total.calls_uncompared)
-    return f"the workload's {count_of(total.calls, 'call')}{left_out}" if total.is_weighted else "each case once"
+    counted = f"the workload's {count_of(total.calls, 'call')}{left_out}" if total.is_weighted else "each case once"
+    return counted + f"; {total.unclear_share:.0%} of its time is in unclear cases" * (total.unclear_share >= 0.01)
 
 
 def movers_table(comparison: Comparison) -> Table:

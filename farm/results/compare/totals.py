@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest
 from statistics import geometric_mean
 
-from farm.results.compare.types import CaseChange, Mover, Total
+from farm.results.compare.types import CaseChange, Change, Mover, Total
 
 _MAX_MOVERS = 10
 
@@ -45,6 +45,7 @@ def _total(arch: str, kernel: str, members: Sequence[CaseChange], ratios: Sequen
         base_s=base_s,
         new_s=new_s,
         ratio=new_s / base_s,
+        unclear_share=sum(before for one, _, before, _ in counted if one.change == Change.UNCLEAR) / base_s,
         movers=tuple(
             Mover(case_id=one.case_id, title=one.title, change=one.change, calls=calls, base_s=before, new_s=after)
             for one, calls, before, after in largest

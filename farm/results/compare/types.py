@@ -112,6 +112,7 @@ class Total(Frozen):
     base_s: float
     new_s: float
     ratio: float
+    unclear_share: float = 0.0  # the share of `base_s` in `unclear` cases, whose ratios may be noise
     movers: tuple[Mover, ...]  # the cases that account for most of the difference, largest first
 
 

@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 from farm.record.attempt import Verdict
-from farm.report.comparison import brief_tables
+from farm.report.comparison import brief_tables, what_a_total_counts
 from farm.report.console import print_comparison
 from farm.report.markdown import render_comparison_markdown
 from farm.results.compare.changes import compare
@@ -43,13 +43,18 @@ def test_cases_without_calls_stay_out_of_a_workload_and_calls_without_a_ratio_ar
     assert (total.calls, total.calls_uncompared, total.base_s, total.new_s) == (6, 3, 6, pytest.approx(12))
 
 
+def test_a_total_says_how_much_of_it_may_be_noise():
+    (total,) = compare(workload(1, 1, 1), workload(1.06, 2, 1), 5).totals
+    assert what_a_total_counts(total) == "the workload's 10 calls; 60% of its time is in unclear cases"
+
+
 def test_without_calls_each_case_counts_once():
     (total,) = compare(workload(1, 3, calls=(None, None)), workload(2, 3, calls=(None, None)), 5).totals
     assert (total.is_weighted, total.ratio) == (False, pytest.approx(1.25))
 
 
-@pytest.mark.parametrize(("time_s", "is_explained"), [(1.02, False), (1.06, True), (0.5, True)])
-def test_a_run_with_a_baseline_explains_a_moved_workload_even_without_a_regression(time_s, is_explained):
+@pytest.mark.parametrize(("time_s", "is_explained"), [(1.02, False), (1.06, False), (0.5, True)])
+def test_a_run_with_a_baseline_explains_a_faster_workload_too_but_not_noise(time_s, is_explained):
     comparison = compare(workload(1, calls=(4,)), workload(time_s, calls=(4,)), 5)
     assert not comparison.regressions
     assert (MOVERS in [table.title for table in brief_tables(comparison) if table.rows]) == is_explained
