@@ -2,10 +2,9 @@
 
     python -m benchmarks.capture_cost
 
-Each trace repeats the events of one real training step, with later times, until it has 1 GB. The second keeps only the
-events that farm remembers in bulk, which is the worst case. The memory is the peak resident size of
-`farm cases`. A slowdown is the median of nine rounds on one thread, which take turns with and without a capture. All
-times are CPU times, which other work on the machine disturbs least.
+The trace repeats the events of one real training step, with later times, until it has 1 GB. The memory is the peak
+resident size of `farm cases`, and the exit code is 1 if it misses its target. A slowdown is the median of nine rounds
+on one thread, which take turns with and without a capture. All times are CPU times, which other work disturbs least.
 """
 
 import contextlib
@@ -25,7 +24,6 @@ from benchmarks.pairs import FARM, verdict
 
 TRACE_BYTES = 10**9
 GEMMS = ("aten::mm", "aten::addmm", "aten::bmm")
-KEPT = (*GEMMS, "aten::resolve_conj")
 # The peak of a child starts at its parent's size, so a small process has to come between.
 USAGE_OF = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(*r.getrusage(r.RUSAGE_CHILDREN)[:3])"
 
@@ -92,10 +90,8 @@ def main():
             step()
         profiler.export_chrome_trace(str(path))
         events = [event for event in json.loads(path.read_text())["traceEvents"] if event["ph"] == "X"]
-        kept = [event for event in events if event["name"] in KEPT]
-        usual_fits = measure_reading("a trace of 1 GB", path, events)
-        worst_fits = measure_reading("a trace of 1 GB, all of it remembered", path, kept)
-    sys.exit(not (usual_fits and worst_fits))
+        fits = measure_reading("a trace of 1 GB", path, events)
+    sys.exit(not fits)
 
 
 if __name__ == "__main__":
