@@ -5,8 +5,9 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 
-from farm.suite.importers import benchdnn, hipblaslt, logs, rvs, tunableop
+from farm.suite.importers import benchdnn, hipblaslt, logs, profiler_trace, rvs, tunableop
 from farm.suite.importers.tables import read as table
 from farm.suite.importers.tables.sheet import NO_HEADER
 from farm.suite.schema import FILE_KEYS, Include, read_suite
@@ -26,8 +27,15 @@ def read(source: Source) -> tuple[Fill, list[Include]]:
     return (importer(source), []) if importer else read_suite(source)
 
 
+def is_a_trace(path: Path) -> bool:
+    """Return whether a file in a folder is a profiler trace. Its suffix is too common to tell by."""
+    return path.name.lower().endswith((".json", ".json.gz")) and profiler_trace.recognises(path)
+
+
 def _importer(source: Source) -> Callable[[Source], Fill] | None:
     """Return the function that reads the file's format, or None if the file is a farm suite."""
+    if source.may_be_a_log and profiler_trace.recognises(source.path):
+        return profiler_trace.read
     if source.may_be_a_log and source.path.is_file() and source.path.stat().st_size > MAX_FILE_BYTES:
         return logs.read_large
     text, is_yaml = source.text, source.suffix in YAML_SUFFIXES
