@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from farm.base.errors import InputError
+from farm.kernels.c.opening import THREAD_VARIABLES
 from farm.kernels.spec import BUILD_NAME, Build
 
 PYTHON = "python"
@@ -40,6 +41,8 @@ def parse_builds(arguments: Sequence[str]) -> tuple[Build, ...]:
 def why_not_a_key(key: str) -> str | None:
     if key in _MASKS:
         return f"all builds run on the same device, so set {key} for farm itself"
+    if key in THREAD_VARIABLES:  # a child sets its threads itself, so the builds would not differ
+        return f"farm gives all builds the same threads, so {key} would have no effect; choose them with --workers"
     return None if _VARIABLE.fullmatch(key) else f"'{key}' is neither the name of a variable nor {PYTHON}"
 
 

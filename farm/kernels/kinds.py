@@ -45,7 +45,17 @@ def refreshed(spec: KernelSpec, *, runs_here: bool) -> KernelSpec:
     return _vetted(kind_of(spec).refreshed(spec, runs_here=runs_here), runs_here=runs_here)
 
 
+def require_settings_to_hold(spec: KernelSpec) -> None:
+    """Raise InputError if the kernel would undo one of its build's settings, which would then go untested."""
+    for key, needed in kind_of(spec).environment(spec).items():
+        if (given := spec.build.environment.get(key, needed)) != needed:
+            paths = [name for name, path in PATHS.items() if path.environment.get(key) == given]
+            advice = f"; to test that, add --kernel {' or '.join(paths)} instead" * bool(paths)
+            raise InputError(f"a build sets {key}={given}, but {spec.bare_name} always runs with {needed}{advice}")
+
+
 def _vetted(spec: KernelSpec, *, runs_here: bool) -> KernelSpec:
+    require_settings_to_hold(spec)
     if not spec.build.name:
         kind_of(spec).vet(spec, runs_here=runs_here)
     elif runs_here and (problem := why_not_here(spec.build)):

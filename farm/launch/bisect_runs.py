@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 from farm.base.errors import ExitCode, FarmError, InputError
 from farm.kernels.builds import cannot_start, parse_builds, why_not_a_key, why_not_here
+from farm.kernels.kinds import require_settings_to_hold
 from farm.kernels.spec import without_build
 from farm.launch.bisection import Compared
 from farm.launch.launcher import RunLauncher, runs_here
@@ -30,6 +32,8 @@ class BisectRuns:
         self._builds = parse_builds(Request.of(**dict(request) | {"build": self._arguments}).build)
         self._request, self._launcher, self._runs_here = request, launcher, runs_here(request)
         self._inputs = read_inputs(request.model_copy(update={"build": ("any",)}), runs_here=self._runs_here)
+        for kernel, build in product(self._inputs.kernels, self._builds):
+            require_settings_to_hold(kernel.under(build))
         self._needs_timing: set[str] = set()  # the ids of the cases that may have failed only in a timed launch
 
     def compare(self, base: int, new: int, tracked: Sequence[CaseChange] | None, explains: bool) -> Compared:

@@ -38,7 +38,12 @@ def test_it_names_none_when_the_ends_agree(flags):
 
 @pytest.mark.parametrize(
     ("arguments", "says"),
-    [(("A", "1"), "two or more different values"), (("A", "1", "1"), "different"), (("A=1", "2", "3"), "--vary")],
+    [
+        (("A", "1"), "two or more different values"),
+        (("A", "1", "1"), "different"),
+        (("A=1", "2", "3"), "--vary"),
+        (("PYTORCH_TUNABLEOP_ENABLED", "0", "1"), "always runs with 0"),
+    ],
 )
 def test_values_that_make_no_search_are_refused(arguments, says):
     refused = invoke("bisect", "--suite", "smoke", "--vary", *arguments)

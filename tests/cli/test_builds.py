@@ -51,6 +51,7 @@ def test_a_repeated_name_adds_to_its_build_and_paths_become_absolute(write):
         (["new:A B=1"], "neither the name of a variable"),
         (["new:A=1", "new:A=2"], "sets A twice"),
         (["new:HIP_VISIBLE_DEVICES=1"], "all builds run on the same device"),
+        (["new:OMP_NUM_THREADS=4"], "all builds the same threads"),
     ],
 )
 def test_a_build_that_makes_no_sense_is_refused(arguments, says):
@@ -65,6 +66,8 @@ def test_a_build_that_makes_no_sense_is_refused(arguments, says):
         (("--build", "new:LD_PRELOAD=/no/such.so"), "build new cannot start: /no/such.so"),
         (("--build", "new:python=/no/python"), "build new cannot start: its Python"),
         (("--build", "new", "--baseline", "latest"), "--baseline"),
+        (("--build", "on:PYTORCH_TUNABLEOP_ENABLED=1"), "always runs with 0; to test that, add --kernel tunableop"),
+        (("--build", "lt:ROCBLAS_USE_HIPBLASLT=1", "--kernel", "rocblas"), "rocblas always runs with 0"),
     ],
 )
 def test_a_mistyped_build_starts_nothing(suite, flags, says):
