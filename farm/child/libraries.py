@@ -50,7 +50,7 @@ _ITERATE = getattr(ctypes.PyDLL(None), "dl_iterate_phdr", None)  # macOS has non
 class LibraryWatch:
     def __init__(self, kernel: KernelSpec) -> None:
         """Start watching. Make this before the kernel is loaded."""
-        self._places = [os.path.realpath(place) for place in library_places(kernel.build)]
+        self._places = {place: os.path.realpath(place) for place in library_places(kernel.build)}
         self._before_the_kernel = set(_build_ids()) if kernel.library else None
         self._own: set[str] = set()  # a kernel in C, and all that came with it
         self._loads_seen = 0
@@ -63,15 +63,19 @@ class LibraryWatch:
         if self._before_the_kernel is not None:
             self._own, self._before_the_kernel = ids.keys() - self._before_the_kernel, None
         paths = [path for path in ids if path in self._own or _BLAS.match(Path(path).name)]
-        paths += [path for path in ids if path not in paths and self._is_the_builds(path)]
+        paths += [path for path in ids if path not in paths and self._place_of(path)]
         return tuple(
-            Library(path=printable(os.path.realpath(path)), id=ids[path] or _hash_of(path))
+            Library(
+                path=printable(os.path.realpath(path)), id=ids[path] or _hash_of(path), found_in=self._place_of(path)
+            )
             for path in paths[:_MAX_LIBRARIES]
         )
 
-    def _is_the_builds(self, path: str) -> bool:
-        folder = Path(os.path.realpath(Path(path).parent))
-        return any(folder.is_relative_to(place) or os.path.realpath(path) == place for place in self._places)
+    def _place_of(self, path: str) -> str | None:
+        """Return the innermost of the build's places that holds the file, or a link to it."""
+        folder, file = Path(os.path.realpath(Path(path).parent)), os.path.realpath(path)
+        holders = (place for place, real in self._places.items() if folder.is_relative_to(real) or file == real)
+        return max(holders, key=lambda place: len(self._places[place]), default=None)
 
 
 def _visit(visit: Callable[[_Loaded], object], *, only_first: bool = False) -> None:

@@ -79,6 +79,12 @@ def library_places(build: Build) -> list[str]:
     return [path for key in keys for path in _entries(key, build.environment.get(key, ""))]
 
 
+def loader_places(build: Build) -> list[str]:
+    """Return the folders and files that the build gives the loader, as far as they are plain paths."""
+    paths = (path for key in (_LIBRARY_PATH, _PRELOAD) for path in _entries(key, build.environment.get(key, "")))
+    return [path for path in paths if path.startswith("/") and "$" not in path]
+
+
 def _entries(key: str, value: str) -> list[str]:
     return list(filter(None, re.split("[: ]" if key == _PRELOAD else ":", value)))
 

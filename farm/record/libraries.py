@@ -12,6 +12,7 @@ _VERSION_PARTS = re.compile(r"(-[0-9a-f]{8})*\.so\b.*")
 class Library(Frozen):
     path: str
     id: str  # "build-id:" and the linker's id or, for a file that has none, "sha256:" and its hash
+    found_in: str | None = None  # the folder or file in its build's settings that it came from
 
     @property
     def name(self) -> str:

@@ -84,7 +84,7 @@ def test_one_run_says_what_broke_what_slowed_and_which_file_changed(suite):
     for path, folder in zip(summary["paths"], builds, strict=True):
         file = Path(folder, "libmine.so").absolute()
         assert path["kernel"] == f"libmine.so:gemm@{folder}"
-        assert {"path": str(file), "id": build_id_of(file)} in path["libraries"]
+        assert {"path": str(file), "id": build_id_of(file), "found_in": str(file.parent)} in path["libraries"]
     assert "libmine" in [one["key"] for one in summary["comparison"]["environment"]]
     assert "the builds gave the same bits in 2 cases" in ran.stdout
     (slower,) = (one for one in summary["comparison"]["results"] if one["name"] == "wide")
@@ -116,6 +116,18 @@ def test_a_build_whose_library_does_not_load_is_never_a_pass(suite, write, conte
     write("new/libmine.so" if content else "new/README", content or "")
     ran = run_farm("submit", *suite, *KERNEL, *flags_for(*order))
     assert (ran.exit_code in (2, 3), "build new cannot start: " in ran.output) == (True, True), ran.output
+
+
+@pytest.mark.slow
+def test_a_build_that_falls_back_on_the_machines_library_is_never_a_pass(suite, write):
+    installed, old = (Path(make_build(name)).absolute() for name in ("installed", "compiled"))
+    write("new/README", "the build failed")
+    Path("old").mkdir()
+    Path("old/libmine.so").symlink_to(old / "libmine.so")
+    builds = (f"--build={name}:LD_LIBRARY_PATH={name}:{installed}" for name in ("old", "new"))
+    ran = run_farm("submit", *suite, *KERNEL, *builds, "--no-timing")
+    says = f"build new cannot start: it loaded no library from {Path('new').absolute()}, and"
+    assert (ran.exit_code, says in ran.output) == (3, True), ran.output
 
 
 @pytest.mark.slow

@@ -30,6 +30,7 @@ from farm.results.compare.builds import compare_builds, doubts_about_builds
 from farm.results.compare.changes import compare
 from farm.results.compare.readings import readings_of
 from farm.results.compare.types import Comparison
+from farm.results.summary.build_files import builds_in_doubt, mixed_files, why_a_build_is_absent
 from farm.results.summary.caveats import idle_kernels, mostly_unjudged, strictly
 from farm.results.summary.cliffs import confirmed_cliffs
 from farm.results.summary.coverage import coverage, with_agreement, with_paired_speeds
@@ -140,6 +141,7 @@ class _Replay:
             for arch in plan.archs
             if (gap := self._gap(arch.arch, by_arch[arch.arch]) or self._unqualified(arch, qualified))
             or (gap := why_hunt_fell_short(plan, arch.arch, self._ledger, self._why_unrun(arch.arch)))
+            or (gap := why_a_build_is_absent(plan, self._ledger, arch.arch, by_arch[arch.arch]))
         }
         if not gaps and not self._has_finished:  # every case has a result, but a replay may have been due
             gaps = {arch: f"it has no end on record: {self._why_unrun(arch)}" for arch in by_arch}
@@ -156,6 +158,13 @@ class _Replay:
         }
         unjudged = comparison and mostly_unjudged(comparison)
         doubts = doubts_about_builds(comparison) if comparison else []
+        doubts = doubts or [
+            doubt
+            for arch in by_arch
+            if arch not in gaps
+            for doubt in builds_in_doubt(plan, self._ledger, arch, by_arch[arch])
+        ]
+        self._notices += mixed_files(self._ledger)
         cliffs = tuple(confirmed_cliffs(plan, self._ledger))
         uncompared = plan.request.baseline and not comparison and "nothing was compared, because no baseline was found"
         if plan.request.strict:
