@@ -50,6 +50,7 @@ class _FurtherWork:
     may_retime: bool
     may_replay: bool
     soak_s: float
+    compares_builds: bool
     retimings: int = 0
     replays: int = 0
     soaked: int = 0
@@ -81,9 +82,10 @@ class _FurtherWork:
 
     def so_far(self) -> list[str]:
         soak = f"the soak is in round {self.soak_round:,} and has run {count_of(self.soaked, 'case')}"
+        purpose = "to settle the speeds" if self.compares_builds else "to check for slowdowns"
         parts = {
             f"ran failed cases {count_of(self.replays, 'more time')} to find the cause": self.replays,
-            f"took {count_of(self.retimings, 'more timing')} to check for slowdowns": self.retimings,
+            f"took {count_of(self.retimings, 'more timing')} {purpose}": self.retimings,
             soak: self.soaked,
         }
         return [text for text, count in parts.items() if count]
@@ -91,9 +93,10 @@ class _FurtherWork:
     def to_come(self, *, has_failures: bool) -> list[str]:
         """Return phrases for the work that may follow the last case, unless `so_far` shows it already."""
         left = f"about {duration_text(max(0, self.soak_left_s if self.soaked else self.soak_s))} of the soak left"
+        doubtful = "whose change is unclear" if self.compares_builds else "that seem slower"
         parts = {
             "failed cases may be run again to find the cause": has_failures and self.may_replay and not self.replays,
-            "cases that seem slower may be timed again": self.may_retime and not self.retimings,
+            f"cases {doubtful} may be timed again": self.may_retime and not self.retimings,
             left: self.soak_s,
         }
         return [text for text, applies in parts.items() if applies]
@@ -106,7 +109,12 @@ class _ArchProgress(CaseCount):
         self.is_on_a_cluster = plan.request.address not in (None, LOCAL)
         self.overhead_flops = _OVERHEAD_FLOPS["cpu" if arch.arch == CPU or plan.simulated else "gpu"]
         may_retime = plan.compares and plan.settings.timing is not None
-        self.further = _FurtherWork(may_retime, may_replay=plan.request.blame_budget > 0, soak_s=plan.request.soak)
+        self.further = _FurtherWork(
+            may_retime,
+            may_replay=plan.request.blame_budget > 0,
+            soak_s=plan.request.soak,
+            compares_builds=plan.settings.compares_builds,
+        )
         self.cost_done = 0.0  # in this session
         self.cost_left = self.times_each * sum(map(self.cost, self.cases))
         self.started_at: float | None = None

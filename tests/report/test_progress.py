@@ -4,11 +4,13 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
+from farm.gemm.case import Case
 from farm.record.attempt import Verdict
 from farm.record.events import DeviceBlamed
 from farm.report import progress
 from farm.results.compare.readings import replay_readings
 from tests.support.records import attempted, plan_of, planned, ready
+from tests.support.timed_world import TimedWorld
 from tests.support.world import World
 
 CASES = [planned(m) for m in range(1, 5)]
@@ -99,6 +101,15 @@ def test_the_log_follows_each_step_of_the_retiming(monkeypatch):
         "gfx942: 30/30 cases, took 1 more timing to check for slowdowns",
         "gfx942: 30/30 cases, took 2 more timings to check for slowdowns",
         "gfx942: 30/30 cases, took 3 more timings to check for slowdowns",
+    ]
+
+
+def test_a_run_of_builds_times_any_unclear_case_again_and_says_so(monkeypatch):
+    faster = TimedWorld([Case(m=8, n=8, k=8)], lambda case, kernel: 2 - kernel.endswith("new"), builds=("old", "new"))
+    assert list(dict.fromkeys(shown(faster, monkeypatch).splitlines()))[-3:] == [
+        "cpu: 1/1 cases, cases whose change is unclear may be timed again",
+        "cpu: 1/1 cases, took 1 more timing to settle the speeds",
+        "cpu: 1/1 cases, took 2 more timings to settle the speeds",
     ]
 
 
