@@ -102,7 +102,9 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
         say(f"{changes.title(comparison)}: {changes.counts_text(comparison)}", "bold")
         for note in changes.notes(comparison):
             say(f"  {note}")
-    for workload in summary.workload:
+    # The comparison has a later build's total, from more timings than its own results hold.
+    compared = {(one.arch, one.kernel) for one in comparison.totals} if comparison and comparison.base_build else ()
+    for workload in (one for one in summary.workload if (one.arch, one.kernel) not in compared):
         section(wording.workload_title(workload), wording.costliest(workload), limit=_MAX_COSTLIEST)
         section(wording.gains_title(workload), wording.gains(workload))
     section(wording.CLIFFS_TITLE, list(map(str, summary.cliffs)))
@@ -166,6 +168,8 @@ def print_titled(console: Console, table: changes.Table, limit: int) -> None:
 def _print_counts(summary: Summary, console: Console) -> None:
     verdicts = wording.verdicts_to_show(summary)
     compares = len(summary.kernels) > 1 or any(path.fell_back for path in summary.paths)
+    # The comparison gives the speeds of one kernel's builds.
+    columns = 1 if wording.compares_builds_of_one_kernel(summary) else 2
     rows = []
     for path in summary.paths:
         results = summary.results_of(path.arch, path.kernel)
@@ -174,6 +178,6 @@ def _print_counts(summary: Summary, console: Console) -> None:
         best = max(wording.fastest_by_dtype(results), key=lambda result: result.tflops or 0, default=None)
         speed = f"{wording.speed_text(best.tflops)} ({best.case['dtype']})" if best else ""
         last = [path.covered, wording.relative_speed_text(path)] if compares else [speed]
-        rows.append([path.arch, path.kernel, devices, *(counts[verdict] for verdict in verdicts), *last])
+        rows.append([path.arch, path.kernel, devices, *(counts[verdict] for verdict in verdicts), *last[:columns]])
     last_titles = [wording.COVERED_HEADER, wording.relative_speed_header(summary)] if compares else ["fastest"]
-    print_table(console, ["arch", "kernel", "devices", *verdicts, *last_titles], rows)
+    print_table(console, ["arch", "kernel", "devices", *verdicts, *last_titles[:columns]], rows)

@@ -205,6 +205,10 @@ def relative_speed_header(summary: Summary) -> str:
     return f"speed relative to {summary.kernels[0]}"
 
 
+def compares_builds_of_one_kernel(summary: Summary) -> bool:
+    return summary.settings.compares_builds and len(set(map(without_build, summary.kernels))) == 1
+
+
 def relative_speed_text(path: PathCoverage) -> str:
     if not path.relative_speed:
         return "not compared"
