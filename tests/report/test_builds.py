@@ -28,3 +28,8 @@ def test_the_console_gives_a_later_builds_speed_and_total_only_in_the_comparison
     assert [line for line in text.splitlines() if line.startswith("Workload")] == [
         "Workload on cpu with torch@old: 7 s in 7 calls"
     ]
+
+
+def test_a_workload_that_the_budget_cut_short_says_how_many_calls_it_lacks():
+    text = on_the_console(summary_of(calls={8: 3, 9: 40}, budget=0.1))
+    assert "the workload's time on cpu lacks 40 calls of cases that --budget left out" in text

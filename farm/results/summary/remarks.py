@@ -46,6 +46,9 @@ def _unmet_wishes(plan: Plan, ledger: Ledger, simulated: bool) -> Iterator[str]:
         yield "--graph applies only to real GPUs"
     if skipped := sum(planned.failed_recently and ledger.is_left_out(arch, planned) for arch, planned in cases):
         yield f"the budget ran out before {count_of(skipped, 'case')} that failed in recent runs"
+    for arch, planned_cases in ledger.planned.items() if request.budget else ():
+        if calls := sum(one.hints.calls or 0 for one in planned_cases if ledger.is_left_out(arch, one)):
+            yield f"the workload's time on {arch} lacks {count_of(calls, 'call')} of cases that --budget left out"
 
 
 def _failures_only_counted(ledger: Ledger) -> Iterator[str]:
