@@ -62,7 +62,7 @@ def _gauges(summary: Summary, group: Group) -> Iterator[Gauge]:
     yield Gauge("farm_last_completion_timestamp_seconds", {}, summary.finished_at.timestamp())
     yield Gauge(LAST_SUCCESS, {}, summary.finished_at.timestamp() if success else None)
 
-    yield from _setup_gauges(summary, group.arch, ran)
+    yield from _setup_gauges(summary, group.arch, group.kernel, ran)
     yield from device_gauges(summary, group.arch, ran)
     yield from _dtype_gauges(ran)
     if summary.comparison:  # without a baseline, "0 regressions" would be a claim that nothing backs
@@ -90,13 +90,16 @@ def _is_red_beyond_its_cases(summary: Summary, arch: str) -> bool:
     return summary.exit_code == ExitCode.INTERRUPTED or (summary.exit_code == ExitCode.INCOMPLETE and not summary.gaps)
 
 
-def _setup_gauges(summary: Summary, arch: str, ran: Sequence[Result]) -> Iterator[Gauge]:
+def _setup_gauges(summary: Summary, arch: str, kernel: str, ran: Sequence[Result]) -> Iterator[Gauge]:
     used = {result.device for result in ran}
     used |= {device.id for device in summary.devices if summary.hunt and device.arch == arch}  # a hunt fills them all
     used |= {one.device for one in summary.qualification or () if one.arch == arch and one.cases_run}
     yield Gauge("farm_devices", {}, len(used))
+    # A device has the versions of only one of the builds that ran on it.
+    paths = (path for path in summary.paths if (path.arch, path.kernel) == (arch, kernel))
+    own = {name: found[0] for path in paths for name, found in path.versions.items() if len(found) == 1}
     setups = {
-        tuple(map(one_line, (device.model, *(device.versions.get(name, "") for name in _INFO_VERSIONS))))
+        tuple(map(one_line, (device.model, *((device.versions | own).get(name, "") for name in _INFO_VERSIONS))))
         for device in summary.devices
         if device.id in used
     }
