@@ -134,6 +134,10 @@ class Bisector:
         if verdict != "bad":
             good, bad = self._values[self._good], self._values[self._bad]
             reason = f"{bad} is not clearly worse than {good}, so the change may be spread over several values"
+            if not any(one.change == Change.SLOWER for one in tracked):
+                reason = (
+                    f"{bad} did not fail again beside {good}, so the failure may be rare, or need other cases first"
+                )
             return self._result(reason, candidates=range(base + 1, self._bad + 1))
         regressions = [one for one in compared.changes if one.is_regression]
         reason = f"it has {count_of(len(regressions), 'regression')} against the value before it"
@@ -148,6 +152,8 @@ class Bisector:
         good, bad = self._values[self._good], self._values[self._bad]
         reason = f"no case is clearly worse under {bad} than under {good}"
         reason += f"; {count_of(failing, 'case')} failed under {good} already" * bool(failing)
+        if known := sum(one.is_now_known for one in ends.changes):
+            reason += f"; a known bug excuses {count_of(known, 'new failure')}, unless you give --known-bugs none"
         reason += f"; the speed of {count_of(unclear, 'case')} was unclear" * bool(unclear)
         return "; ".join([reason, *ends.doubts])
 

@@ -8,14 +8,14 @@ from farm.launch.bisection import Bisector, Compared
 from farm.record.attempt import Verdict
 from farm.results.compare.types import CaseChange, Change
 
-_VERDICTS = {"w": Verdict.MISMATCH, "c": Verdict.CRASHED}
+_VERDICTS = {"w": Verdict.MISMATCH, "c": Verdict.CRASHED, "k": Verdict.KNOWN}
 
 
 class History:
     """Each case has a text, with a letter for each build.
 
-    The letters are `.` for right, `w` for wrong, `c` for crashed, `?` for too noisy, `x` for a build that cannot start,
-    and a digit for a case that is so many times 4% slower.
+    The letters are `.` for right, `w` for wrong, `c` for crashed, `k` for a known bug, `?` for too noisy, `x` for a
+    build that cannot start, and a digit for a case that is so many times 4% slower.
     """
 
     def __init__(self, *cases, intermittent=()):
@@ -50,7 +50,7 @@ def change_of(case_id, before, after):
         arch="cpu",
         kernel="torch@new",
         change=change,
-        is_regression=change in (Change.BROKEN, Change.SLOWER),
+        is_regression=change in (Change.BROKEN, Change.SLOWER) and after != "k",
         base_verdict=verdicts[0],
         new_verdict=verdicts[1],
         ratio=ratio,
@@ -86,6 +86,15 @@ def test_a_slowdown_that_is_spread_over_many_values_is_blamed_on_none():
     assert "spread over several values" in found.reason
 
 
+def test_a_failure_that_shows_only_in_the_whole_suite_is_not_called_a_spread_change():
+    def compare(base, new, tracked, explains):
+        return History("...." if tracked else "..ww").compare(base, new, tracked, explains)
+
+    found = Bisector("KEY", "abcd", compare).run()
+    assert (found.first_bad, found.candidates) == (None, ("b", "c", "d"))
+    assert "d did not fail again beside c" in found.reason
+
+
 def test_the_earlier_of_two_regressions_is_named_and_the_later_is_mentioned():
     found = History("......ww", "..999999").bisect()
     assert (found.first_bad, [one.case_id for one in found.regressions]) == ("v2", ["1"])
@@ -98,6 +107,7 @@ def test_the_earlier_of_two_regressions_is_named_and_the_later_is_mentioned():
         (History("...."), "no case is clearly worse under v3 than under v0"),
         (History("wwww"), "1 case failed under v0 already"),
         (History("...?"), "the speed of 1 case was unclear"),
+        (History("..kk"), "a known bug excuses 1 new failure, unless you give --known-bugs none"),
         (History("x.xx"), "fewer than two of the builds can start"),
         (History("..ww", intermittent=["0"]), "fail only now and then"),
     ],
