@@ -33,6 +33,7 @@ def bisect(key: str, values: tuple[str, ...], as_json: bool, **options: Any) -> 
     if not options["suites"]:
         raise click.UsageError("give --suite (`farm suites` lists the built-in ones)")
 
+    from farm.base.text import one_line
     from farm.launch.bisect_output import print_bisection, step_line
     from farm.launch.bisect_runs import BisectRuns
     from farm.launch.bisection import Bisector
@@ -42,6 +43,8 @@ def bisect(key: str, values: tuple[str, ...], as_json: bool, **options: Any) -> 
 
     progress = plain_console(stderr=True)
     runs = BisectRuns(Request.of(**options), key, values, RunLauncher(progress))
+    for notice in runs.notices:  # no step's summary is printed
+        progress.print(f"note: {one_line(notice, limit=1000)}", soft_wrap=True)
     bisection = Bisector(key, values, runs.compare, lambda step: progress.print(step_line(step), soft_wrap=True)).run()
     if as_json:
         click.echo(bisection.model_dump_json(indent=1))

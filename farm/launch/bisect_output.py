@@ -11,7 +11,11 @@ _MAX_REGRESSIONS = 10
 
 
 def step_line(step: Step) -> str:
-    verdict = "is stepped over" if step.verdict == "cannot_start" else f"is {step.verdict} against {step.base}"
+    verdict = (
+        "cannot start, and is stepped over"
+        if step.verdict == "cannot_start"
+        else f"is {step.verdict} against {step.base}"
+    )
     run = f" (run {step.run_id})" * bool(step.run_id)
     return one_line(f"{step.value} {verdict}: {step.reason}{run}", limit=1000)
 

@@ -14,6 +14,7 @@ from farm.record.attempt import Verdict
 from farm.record.request import Request
 from farm.results.compare.types import CaseChange, Change
 from farm.results.summary.types import Summary
+from farm.run.planning import suite_notices
 from farm.run.session import Interrupted
 from farm.run.submission import read_inputs
 from farm.suite.tree import ArchFilter, Entry, Suite, together
@@ -34,12 +35,13 @@ class BisectRuns:
         self._inputs = read_inputs(request.model_copy(update={"build": ("any",)}), runs_here=self._runs_here)
         for kernel, build in product(self._inputs.kernels, self._builds):
             require_settings_to_hold(kernel.under(build))
+        self.notices = suite_notices(self._inputs.suites)
         self._needs_timing: set[str] = set()  # the ids of the cases that may have failed only in a timed launch
 
     def compare(self, base: int, new: int, tracked: Sequence[CaseChange] | None, explains: bool) -> Compared:
         for index in (base, new) if self._runs_here else ():
             if problem := why_not_here(self._builds[index]):
-                return Compared(None, cannot_start=(index, problem))
+                return Compared(None, cannot_start=(index, problem.removeprefix(self._words(index))))
         changes: dict[str, object] = {"build": (self._arguments[base], self._arguments[new])}
         changes |= {} if explains else {"explain_budget": 0}
         inputs = self._inputs
@@ -56,6 +58,10 @@ class BisectRuns:
         assert summary is not None
         return self._compared(summary, base, new)
 
+    def _words(self, index: int) -> str:
+        """Return how a run begins to say that a value cannot start. The user never gave the build's name."""
+        return cannot_start(self._builds[index].name)
+
     def _suite_of(self, tracked: Sequence[CaseChange]) -> Suite:
         whole = together(self._inputs.suites)
         by_arch = {arch: whole.entries_for(arch) for arch in {one.arch for one in tracked}}
@@ -70,9 +76,8 @@ class BisectRuns:
             raise Interrupted(f"interrupted in run {summary.run_id}")
         gaps = [f"{arch}: {gap}" for arch, gap in summary.gaps.items()]
         for index in (base, new):
-            words = cannot_start(self._builds[index].name)
-            if gap := next((gap for gap in gaps if words in gap), None):
-                return Compared(summary.run_id, cannot_start=(index, gap[gap.index(words) :]))
+            if gap := next((gap for gap in gaps if self._words(index) in gap), None):
+                return Compared(summary.run_id, cannot_start=(index, gap.partition(self._words(index))[2]))
         if gaps or summary.comparison is None:
             raise FarmError(f"run {summary.run_id} is incomplete, so the search cannot go on: {'; '.join(gaps)}")
         for result in summary.failures:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from farm.base.defaults import ASSUMED
 from tests.support.c_libraries import EXAMPLES
 from tests.support.commands import BIN, Started, invoke, read_summary, run_farm
 from tests.support.library_builds import KERNEL, SUITE, make_build, source_of
@@ -48,6 +49,14 @@ def test_it_names_none_when_the_ends_agree(flags):
 def test_values_that_make_no_search_are_refused(arguments, says):
     refused = invoke("bisect", "--suite", "smoke", "--vary", *arguments)
     assert (refused.exit_code, says in refused.output) == (2, True)
+
+
+def test_it_says_what_a_table_assumed_and_why_a_value_cannot_start(write):
+    table = write("shapes.csv", "m,n,k\n8,8,8\n")
+    ran = invoke("bisect", "--suite", table, "--set", "dtype=bf16", "--vary", "LD_LIBRARY_PATH", "/no/a", "/no/b")
+    (note,) = (line for line in ran.output.splitlines() if ASSUMED in line)
+    assert (ran.exit_code, "NN" in note, "f32" in note) == (3, True, False), ran.output
+    assert "/no/a cannot start, and is stepped over: /no/a, in its LD_LIBRARY_PATH, does not exist" in ran.output
 
 
 @pytest.mark.slow
