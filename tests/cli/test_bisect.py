@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 
 from farm.base.defaults import ASSUMED
+from farm.gemm.case import Case
+from farm.kernels.builds import cannot_start
 from tests.support.c_libraries import EXAMPLES
 from tests.support.commands import BIN, Started, invoke, read_summary, run_farm
 from tests.support.library_builds import KERNEL, SUITE, make_build, source_of
+from tests.support.timed_world import TimedWorld
 
 
 @pytest.fixture
@@ -77,3 +80,17 @@ def test_git_bisect_finds_the_commit_with_the_example_script(flags):
     ran = Started("git", "bisect", "run", *step, env={"PATH": f"{BIN}:{os.environ['PATH']}"}).finish()
     assert git("log", "-1", "--format=%s", "refs/bisect/bad").strip() == "change 4", ran.output
     assert "git bisect skip" in git("bisect", "log")
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "process_sd", "gap", "expected"),
+    [(0, 0, "", 0), (0, 0.6, "", 125), (1, 0.6, "", 1), (1, 0, cannot_start("this"), 125), (2, 0, "", 255)],
+)
+def test_the_example_script_calls_no_commit_good_or_bad_on_a_guess(write, exit_code, process_sd, gap, expected):
+    world = TimedWorld([Case(m=8, n=8, k=8)], lambda case, kernel: 1, builds=("good", "this"), process_sd=process_sd)
+    write("summary.json", world.run().model_copy(update={"gaps": {"cpu": gap}}).model_dump_json())
+    copying = 'until [ "$1" = --out ]; do shift; done; mkdir -p "$2"; cp summary.json "$2"'
+    Path(write("bin/farm", f"#!/bin/sh\n{copying}\nexit {exit_code}\n")).chmod(0o755)
+    environment = {"PATH": f"{Path('bin').absolute()}:{os.environ['PATH']}"}
+    step = subprocess.run([EXAMPLES / "git-bisect-step", "true", "lib", "good"], env=environment, check=False)
+    assert step.returncode == expected
