@@ -10,6 +10,7 @@ import pytest
 
 import farm
 from farm.gemm.case import Case
+from farm.kernels.builds import parse_builds
 from farm.kernels.capability import why_unsupported
 from farm.kernels.kinds import find_kernels
 from farm.repro.script import render_script
@@ -144,6 +145,16 @@ def test_a_missing_library_or_symbol_is_one_message(write, library, says):
     done = invoke("submit", "--suite", "smoke", "--kernel", f"cblas:{library}")
     assert (done.exit_code, len(done.output.splitlines())) == (2, 1)
     assert says in done.output
+
+
+@pytest.mark.parametrize(
+    ("file", "opened"),
+    [("libopenblas.so", "libopenblas.so"), ("libopenblas.so.0", "libopenblas.so.0"), ("README", "libopenblas.so")],
+)
+def test_a_script_asks_for_its_builds_library_by_the_name_that_it_has_there(write, file, opened):
+    write(f"lib/{file}", "")
+    spec = spec_of(installed("openblas")).under(*parse_builds(["new:LD_LIBRARY_PATH=lib"]))
+    assert f"else {opened!r}\n" in render_script(subject_of(SINGLE, spec)).text
 
 
 def test_what_cblas_lacks_is_unsupported_before_anything_runs():

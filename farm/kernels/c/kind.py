@@ -6,6 +6,7 @@ from pathlib import Path
 
 from farm.base.errors import InputError
 from farm.gemm.case import Case
+from farm.kernels.builds import loader_places
 from farm.kernels.c.library import location_of, with_library
 from farm.kernels.c.opening import THREAD_VARIABLES, keep_to, open_library
 from farm.kernels.c.vetting import why_unusable
@@ -35,10 +36,12 @@ class LibraryKind(KernelKind, ABC):
 
 def opening_lines(spec: KernelSpec) -> list[str]:
     """Return the lines of a repro script that open the library as a child does."""
-    path = location_of(spec)
-    if spec.folder is None:
+    path, places = location_of(spec), loader_places(spec.build)
+    if spec.folder is None and not any(Path(place, path).exists() for place in places):
         with suppress(OSError):  # it may be on other machines only
-            path = open_library(spec, None)._name
+            name = open_library(spec, None)._name
+            # This process lacks the build's settings, so the name that it finds may be of the machine's library alone.
+            path = name if not places or any(Path(place, name).exists() for place in places) else path
     return [
         f"for name in {THREAD_VARIABLES!r}:",
         "    os.environ[name] = str(torch.get_num_threads())",
