@@ -52,6 +52,7 @@ class _FurtherWork:
     soak_s: float
     compares_builds: bool
     retimings: int = 0
+    cliff_timings: int = 0
     replays: int = 0
     soaked: int = 0
     soak_round: int = 0
@@ -60,7 +61,9 @@ class _FurtherWork:
 
     def note(self, event: Attempted) -> None:
         attempt = event.attempts[0]
-        if attempt.is_retiming or attempt.is_for_a_cliff:
+        if attempt.is_for_a_cliff:
+            self.cliff_timings += 1
+        elif attempt.is_retiming:
             self.retimings += 1
         elif attempt.is_replay:
             self.replays += 1
@@ -78,7 +81,7 @@ class _FurtherWork:
 
     @property
     def count(self) -> int:
-        return self.retimings + self.replays + self.soaked
+        return self.retimings + self.cliff_timings + self.replays + self.soaked
 
     def so_far(self) -> list[str]:
         soak = f"the soak is in round {self.soak_round:,} and has run {count_of(self.soaked, 'case')}"
@@ -86,6 +89,7 @@ class _FurtherWork:
         parts = {
             f"ran failed cases {count_of(self.replays, 'more time')} to find the cause": self.replays,
             f"took {count_of(self.retimings, 'more timing')} {purpose}": self.retimings,
+            f"took {count_of(self.cliff_timings, 'timing')} to confirm speed cliffs": self.cliff_timings,
             soak: self.soaked,
         }
         return [text for text, count in parts.items() if count]

@@ -96,7 +96,9 @@ def test_work_after_the_last_case_is_shown_and_is_not_called_done(monkeypatch, w
 
 
 def test_the_log_follows_each_step_of_the_retiming(monkeypatch):
-    assert list(dict.fromkeys(shown(retiming_world(), monkeypatch).splitlines()))[-4:] == [
+    *_, last = lines = list(dict.fromkeys(shown(retiming_world(), monkeypatch).splitlines()))
+    assert last.endswith("took 3 more timings to check for slowdowns, took 5 timings to confirm speed cliffs")
+    assert [line for line in lines if "cliffs" not in line][-4:] == [
         "gfx942: 30/30 cases, cases that seem slower may be timed again",
         "gfx942: 30/30 cases, took 1 more timing to check for slowdowns",
         "gfx942: 30/30 cases, took 2 more timings to check for slowdowns",

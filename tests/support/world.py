@@ -97,7 +97,8 @@ class World:
                 "device": device,
                 "round": assignment.round,
                 "is_replay": assignment.is_replay,
-                "is_retiming": assignment.is_retiming,
+                "is_retiming": assignment.purpose == "retiming",
+                "is_for_a_cliff": assignment.purpose == "cliff",
             }
             update["outcome"] = attempt.outcome.model_copy(update={"timing": timing})
             self.tell(event.model_copy(update={"attempts": (attempt.model_copy(update=update),)}))
