@@ -20,8 +20,24 @@ from farm.base.errors import ExitCode, FarmError
 from farm.base.text import printable
 from farm.base.version import VERSION
 
+# `farm --help` lists the commands under these headings. A test holds that each has its place.
+TASKS = {
+    "Run GEMMs": ("submit", "resume", "selftest"),
+    "Choose what to run": ("suites", "cases", "capture", "convert", "include"),
+    "Understand a result": ("runs", "show", "repro"),
+    "Find what changed": ("compare", "bisect", "history"),
+    "Use a cluster": ("node", "nodes", "qualify", "attach", "cancel"),
+    "Keep a nightly": ("publish", "prune"),
+}
+
 
 class _Farm(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for task, names in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), self.commands[name].short_help or "") for name in names])
+
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell must not end a run
             sys.stdout.reconfigure(errors="backslashreplace")

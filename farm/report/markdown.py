@@ -115,9 +115,10 @@ def _blocks(summary: Summary) -> Iterator[str]:
         ("arch", "kernel", "file", "id"),
         [(path.arch, path.kernel, one.path, one.id) for path in summary.paths for one in path.libraries],
     )
+    versions = "versions under the last build" if summary.settings.compares_builds else "versions"
     yield table(
         "Devices",
-        ("device", "arch", "model", "compute units", "memory", "versions"),
+        ("device", "arch", "model", "compute units", "memory", versions),
         [
             (
                 *(device.id, device.arch, device.model, device.compute_units, size_text(device.memory_bytes)),
