@@ -188,7 +188,7 @@ _BASELINE_OPTIONS = (
         "--baseline",
         metavar="RUN",
         help="Compare with this run, and time again each case that looks slower. 'latest' means the last complete "
-        "run of the same suites.",
+        "run of the same suites, and 'accepted' the times that `farm accept` last accepted.",
     ),
     threshold_option,
     click.option(

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from pydantic import Field
 
 from farm.base.frozen import Frozen
+from farm.record.acceptance import Acceptance
 from farm.record.attempt import Timing, Verdict, spread_of
 from farm.record.fleet import Device
 from farm.record.libraries import LoadedLibraries
@@ -80,6 +81,7 @@ class Readings(Frozen):
     devices: tuple[Device, ...]
     results: tuple[Reading, ...]
     libraries: tuple[LoadedLibraries, ...] = ()
+    acceptances: tuple[Acceptance, ...] = ()  # newest first; only the baseline of `--baseline accepted` has any
     # The id of the run's own --baseline, against which it retimed the cases that seemed slower. It is not stored.
     baseline_run_id: str | None = Field(default=None, exclude=True)
 

@@ -42,6 +42,7 @@ from farm.report.delivery import Delivery
 from farm.results.history.ask import AskHistory
 from farm.results.summary.types import Summary
 from farm.run import submission
+from farm.run.accepting import Accept
 from farm.run.session import Interrupted, survey_fleet
 from farm.store.journal import JOURNAL
 from farm.store.retention import prune
@@ -105,7 +106,7 @@ class _OrderRunner:
                 return survey_fleet(PoolTarget(question.url))
             case Prune():
                 return prune(self._runs_dir, question.retention, dry_run=question.dry_run)
-            case AskHistory():
+            case AskHistory() | Accept():
                 return question.answer(self._runs_dir)
             case Preview():
                 previewed = self._submission(question)

@@ -15,6 +15,7 @@ from farm.record.request import Request
 from farm.remote.wire import RunId
 from farm.report.delivery import Delivery
 from farm.results.history.ask import AskHistory
+from farm.run.accepting import Accept
 from farm.run.submission import Inputs
 from farm.store.retention import Retention
 from farm.store.runs import StoredRun
@@ -106,6 +107,6 @@ class Prune(Frozen):
     dry_run: bool
 
 
-Question = Preview | ListRuns | ListNodes | Prune | AskHistory
+Question = Preview | ListRuns | ListNodes | Prune | AskHistory | Accept
 Order = Start | Resume | Fetch | Question
 ORDER: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="order")])

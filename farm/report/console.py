@@ -14,6 +14,7 @@ from farm.base.text import count_of, one_line
 from farm.record.attempt import Verdict
 from farm.report import comparison as changes
 from farm.report import wording
+from farm.report.acceptances import ACCEPTANCES_TITLE, acceptance_lines
 from farm.report.findings.hunt import HUNT_HEADER, hunt_paths, hunt_rows
 from farm.report.findings.wording import cause_of, groups_title, unexplained_groups, worded_findings
 from farm.report.profiling import counter_notes
@@ -102,6 +103,7 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
         say(f"{changes.title(comparison)}: {changes.counts_text(comparison)}", "bold")
         for note in changes.notes(comparison):
             say(f"  {note}")
+    section(ACCEPTANCES_TITLE, acceptance_lines(summary))
     # The comparison has a later build's total, from more timings than its own results hold.
     compared = {(one.arch, one.kernel) for one in comparison.totals} if comparison and comparison.base_build else ()
     for workload in (one for one in summary.workload if (one.arch, one.kernel) not in compared):

@@ -6,6 +6,7 @@ from itertools import groupby
 from farm.base.text import size_text
 from farm.report import comparison as changes
 from farm.report import wording
+from farm.report.acceptances import ACCEPTANCES_TITLE, acceptance_lines
 from farm.report.findings.hunt import HUNT_HEADER, hunt_rows
 from farm.report.findings.wording import cause_of, groups_title, unexplained_groups, upstream_path, worded_findings
 from farm.report.markup import MAX_ROWS, bullets, document, escaped, table, verbatim
@@ -72,6 +73,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
     if summary.comparison:
         yield f"## {changes.title(summary.comparison)}: {escaped(changes.counts_text(summary.comparison))}"
         yield from _comparison_blocks(summary.comparison)
+    yield bullets(ACCEPTANCES_TITLE, acceptance_lines(summary))
     for workload in summary.workload:
         yield bullets(escaped(wording.workload_title(workload)), wording.costliest(workload))
         yield bullets(escaped(wording.gains_title(workload)), wording.gains(workload))

@@ -16,12 +16,14 @@ from typing import NamedTuple
 from farm.base.errors import InputError
 from farm.gemm.archs import parse_selector, selects
 from farm.kernels.spec import KernelSpec
+from farm.record.acceptance import ACCEPTED
 from farm.record.attempt import Verdict
 from farm.record.plan import Plan
 from farm.record.readings import Key, Readings
 from farm.results.compare.changes import compare
 from farm.results.compare.gates import Standing, standing, tag_family
 from farm.results.compare.readings import replay_readings
+from farm.run.accepting import accepted_baseline, names_a_run
 from farm.store import outline
 from farm.store.journal import read_journal, skim_durations
 from farm.store.runs import RUNNING, StoredRun, last_written_runs, list_runs, pick_run, run_at
@@ -40,8 +42,13 @@ def load_readings(folder: Path) -> Readings:
     return replay_readings(*read_journal(folder))
 
 
-def named_baseline(reference: str, runs_dir: Path) -> Readings:
-    """Load the run that a folder, an id or a tag names. A tag means its newest run that is not still running."""
+def named_baseline(reference: str, runs_dir: Path) -> Readings | None:
+    """Load the run that a folder, an id or a tag names. A tag means its newest run that is not still running.
+
+    Return None for `accepted`, unless a run has that name. That baseline depends on the plan: see `baseline_for`.
+    """
+    if reference == ACCEPTED and not names_a_run(runs_dir):
+        return None
     if folder := run_at(Path(reference)) or run_at(runs_dir / reference):
         return load_readings(folder)
     runs = [run for run in list_runs(runs_dir) if run.suites]  # a hunt alone has no results to compare with
@@ -150,6 +157,15 @@ class RelatedRuns:
     def to_read(self, run: _EarlierRun) -> _EarlierRun:
         """Return the run itself if --budget keeps its readings anyway, and otherwise a copy that is freed after use."""
         return run if self._plan.request.budget and run in self.recent else _EarlierRun(run.stored)
+
+
+def baseline_for(plan: Plan, related: RelatedRuns) -> tuple[Readings | None, list[str]]:
+    """Return the baseline that `latest` or `accepted` means for the plan, and a notice if there is none."""
+    if plan.request.baseline == ACCEPTED:
+        return accepted_baseline(plan)
+    if baseline := latest_baseline(plan, related):
+        return baseline, []
+    return None, [f"nothing was compared: {plan.request.runs_dir} has no earlier run of these cases"]
 
 
 def latest_baseline(plan: Plan, related: RelatedRuns | None = None) -> Readings | None:

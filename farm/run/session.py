@@ -32,6 +32,7 @@ from farm.report.files import with_problems, write_reports
 from farm.report.progress import Progress
 from farm.results.summary.replay import summarise
 from farm.results.summary.types import Summary
+from farm.run.accepting import learn_from_run
 from farm.run.finding_scripts import with_scripts
 from farm.run.found_earlier import keep_for_later_hunts
 from farm.schedule.decisions import ArchDone, Assign, Assignment, Decision, Dismiss, ForThePool
@@ -124,7 +125,7 @@ class Session:
             unrecorded.append(Stopped(reason=printable(str(error))))
         # The pool closes while the reports are written: that can take seconds, and frees memory when they need it most.
         self._wind_down()
-        return report(plan, journal.folder, unrecorded)
+        return report(plan, journal.folder, unrecorded, learn_from_run(plan, journal.folder))
 
     def _drive(
         self, plan: Plan, journal: JournalWriter, watch: Sequence[Watch], history: Sequence[Event], scheduler: Scheduler
@@ -237,9 +238,9 @@ def survey_fleet(where: PoolTarget) -> Fleet:
         return session.fleet
 
 
-def report(plan: Plan, folder: Path, unrecorded: Sequence[Stopped] = ()) -> Summary:
+def report(plan: Plan, folder: Path, unrecorded: Sequence[Stopped] = (), problems: Sequence[str] = ()) -> Summary:
     summary = summarise(plan, chain(read_events(folder), unrecorded))
-    problems = [*(event.reason for event in unrecorded), *keep_for_later_hunts(plan, summary, folder)]
+    problems = [*(event.reason for event in unrecorded), *problems, *keep_for_later_hunts(plan, summary, folder)]
     return keep_reports(with_problems(summary, problems), folder)
 
 

@@ -34,7 +34,7 @@ from farm.results.summary.replay import is_damaged, summarise
 from farm.results.summary.types import Summary
 from farm.run.earlier_runs import (
     RelatedRuns,
-    latest_baseline,
+    baseline_for,
     load_readings,
     named_baseline,
     with_durations,
@@ -144,9 +144,9 @@ class Submission:
             plan, notices = with_found_earlier(plan)
             self.notices += notices
         related = RelatedRuns(plan)
-        baseline = latest_baseline(plan, related) if self._request.baseline == LATEST else self._baseline
-        if self._request.baseline and baseline is None:  # as on the first run of a nightly job
-            self.notices.append(f"nothing was compared: {self._request.runs_dir} has no earlier run of these cases")
+        if (baseline := self._baseline) is None and self._request.baseline:
+            baseline, notices = baseline_for(plan, related)
+            self.notices += notices
         if baseline:
             plan = plan.model_copy(update={"baseline": baseline.only_of(plan.suites, related.keys)})
         return with_experience(plan, related) if self._request.budget else with_durations(plan)

@@ -180,6 +180,7 @@ class _Replay:
             cliffs=cliffs,
             workload=tuple(workloads(results)),
             left_out=tuple(self._left_out()),
+            acceptances=plan.baseline.acceptances if plan.baseline else (),
             started_at=plan.started_at,
             finished_at=self._last_at,
             duration_s=max(0.0, (self._last_at - plan.started_at).total_seconds() - self._paused_s),

@@ -12,6 +12,7 @@ from farm.base.frozen import Frozen
 from farm.base.text import time_text, title_of
 from farm.base.version import SUMMARY_FORMAT
 from farm.gemm.case import Case
+from farm.record.acceptance import Acceptance
 from farm.record.attempt import Fingerprint, Timing, Trace, Verdict
 from farm.record.blame import Blame
 from farm.record.explanation import HuntCounts
@@ -282,6 +283,7 @@ class Summary(Frozen):
     cliffs: tuple[Cliff, ...] = ()  # deepest first on each arch; each is among the notices too
     workload: tuple[Workload, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    acceptances: tuple[Acceptance, ...] = ()  # where the results of `--baseline accepted` come from, newest first
     devices: tuple[Device, ...]
     results: tuple[Result, ...]
 
