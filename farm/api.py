@@ -2,14 +2,15 @@
 
 import inspect
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
 
 from farm.base.errors import ExitCode, InputError, suggest
 from farm.gemm.interface import Kernel
-from farm.launch.launcher import RunLauncher
+from farm.launch.launcher import LaunchResult, RunLauncher
 from farm.record.request import Request
 from farm.report.console import plain_console
 from farm.report.delivery import Delivery
@@ -26,6 +27,7 @@ def submit(
     kernel: str | Kernel | Iterable[str | Kernel] = (),
     pushgateway: str | None = None,
     upload: Name | None = None,
+    notify: str | Iterable[str] = (),
     no_overlap: bool = False,
     progress: bool = False,
     **flags: Any,
@@ -50,7 +52,7 @@ def submit(
     console = plain_console(stderr=True) if progress else Console(quiet=True)
     delivery = Delivery(pushgateway=pushgateway, upload=os.fspath(upload) if upload else None)
     try:
-        result = RunLauncher(console, delivery, no_overlap=no_overlap).start(request)
+        result = _start(RunLauncher(console, delivery, no_overlap=no_overlap), request, _as_tuple(notify))
     except Interrupted as error:
         raise KeyboardInterrupt from error
     summary = result.summary
@@ -58,6 +60,25 @@ def submit(
     if summary.exit_code == ExitCode.INTERRUPTED:
         raise KeyboardInterrupt
     return summary.model_copy(update={"notices": (*summary.notices, *result.undelivered)})
+
+
+def _start(launcher: RunLauncher, request: Request, notify: Sequence[str]) -> LaunchResult:
+    if not notify:
+        return launcher.start(request)
+
+    from farm.launch.notifier import Notifier  # imported late: Apprise is slow to load
+
+    notifier = Notifier(notify, dict(request))
+    try:
+        notifier.check()
+        result = launcher.start(request)
+    except Exception as error:
+        for problem in notifier.after_error(error):
+            error.add_note(problem)
+        raise
+    assert result.summary is not None  # only a detached run has neither
+    assert result.folder is not None
+    return replace(result, undelivered=[*result.undelivered, *notifier.after_run(result.summary, result.folder)])
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:

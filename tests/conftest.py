@@ -4,13 +4,23 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.webhook import Webhook
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 # Two test workers share two cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["FARM_EXPLAIN_BUDGET"] = "0"  # a test of findings asks for them, and the others need not wait
-for name in ("FARM_ADDRESS", "RAY_ADDRESS", "FARM_PUSHGATEWAY", "FARM_RUNS_DIR", "FARM_HOST"):
+for name in (
+    "FARM_ADDRESS",
+    "RAY_ADDRESS",
+    "FARM_PUSHGATEWAY",
+    "FARM_RUNS_DIR",
+    "FARM_HOST",
+    "FARM_NOTIFY",
+    "FARM_REPORT_URL",
+):
     os.environ.pop(name, None)
 
 
@@ -38,6 +48,13 @@ def corpus():
 @pytest.fixture
 def kuberay_crds():
     return _folder_from("FARM_TEST_KUBERAY_CRDS")
+
+
+@pytest.fixture
+def webhook():
+    """A server on loopback that collects the messages of `--notify webhook.url`."""
+    with Webhook() as server:
+        yield server
 
 
 @pytest.fixture

@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from farm.cli.finish import finish, launcher_from
+from farm.cli.notifying import FinishesARun
 from farm.cli.options import head_option, reconnect_option, runs_dir_option, upload_option
 
 
-@click.command()
+@click.command(cls=FinishesARun)
 @click.argument("run", default="latest")
 @head_option
 @click.option("--out", type=click.Path(path_type=Path), help="The local run folder. [default: RUNS_DIR/RUN_ID]")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from farm.base.text import printable
+from farm.cli.notifying import notify_of, warn
 from farm.cli.options import detach_option, overlap_option, reconnect_option, upload_option
 
 if TYPE_CHECKING:
@@ -44,8 +44,7 @@ def finish(result: "LaunchResult") -> None:
 
     # Repeat failed writes here: the printed summary shows only its first few notes, and may itself have failed.
     unwritten = [] if result.summary is None else write_failures(result.summary.notices)
-    for problem in (*unwritten, *result.undelivered):
-        click.echo(f"farm: {printable(problem)}", err=True)
+    warn([*unwritten, *result.undelivered, *notify_of(result)])
     if result.summary is None:
         click.echo(result.run_id)
     else:

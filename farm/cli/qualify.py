@@ -6,11 +6,12 @@ import click
 
 from farm.base import defaults
 from farm.cli.finish import finish, launch_options, launcher_from
+from farm.cli.notifying import StartsARun
 from farm.cli.options import Duration
 from farm.cli.run_options import run_options
 
 
-@click.command()
+@click.command(cls=StartsARun)
 @click.option(
     "--node", multiple=True, metavar="HOST", help="Test only this node, as `farm nodes` names it. Repeatable."
 )

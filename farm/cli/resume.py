@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from farm.cli.finish import finish, flags_given, launcher_from
+from farm.cli.notifying import FinishesARun
 from farm.cli.options import (
     detach_option,
     exclude_device_option,
@@ -18,7 +19,7 @@ from farm.cli.options import (
 )
 
 
-@click.command()
+@click.command(cls=FinishesARun)
 @click.argument("run", default="latest")
 @click.option(
     "--address", metavar="ADDRESS", help="Run the remaining cases at this address. [default: where the run began]"

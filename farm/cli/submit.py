@@ -7,6 +7,7 @@ import click
 
 from farm.base.errors import ExitCode
 from farm.cli.finish import finish, flags_given, launch_options, launcher_from
+from farm.cli.notifying import StartsARun
 from farm.cli.run_options import baseline_options, hunt_options, run_options
 
 _WITHOUT_A_FAILURE = {
@@ -15,7 +16,7 @@ _WITHOUT_A_FAILURE = {
 }
 
 
-@click.command()
+@click.command(cls=StartsARun)
 @run_options
 @click.option(
     "--rerun-failed",

@@ -41,6 +41,7 @@ class LaunchResult:
     run_id: str
     summary: Summary | None = None  # None for a run that was started with --detach
     undelivered: Sequence[str] = ()  # a message for each push or upload that failed
+    folder: Path | None = None  # the run's folder on this machine, if it has a summary
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class RunLauncher:
             new = Submission(request, self.console, inputs, run.run_id)
             with claim_series(run, request.runs_dir, alone=True) if self.no_overlap else nullcontext():
                 summary = new.run(partial(self._show, folder), self.delivery.watch)
-            return LaunchResult(run.run_id, summary, self.delivery.deliver(summary, folder))
+            return LaunchResult(run.run_id, summary, self.delivery.deliver(summary, folder), folder)
         if not self.detach:
             require_unused(folder)
         elif request.out:
@@ -92,7 +93,7 @@ class RunLauncher:
         self._check(url)
         if url is None:
             summary = submission.resume(folder, changes, self.console, partial(self._show, folder), self.delivery.watch)
-            return LaunchResult(run.run_id, summary, self.delivery.deliver(summary, folder))
+            return LaunchResult(run.run_id, summary, self.delivery.deliver(summary, folder), folder)
         if run.address is None:
             raise InputError("a run made with --simulate cannot be resumed on a cluster")
         changes = changes | {"address": parse_url(url).url}
@@ -115,7 +116,7 @@ class RunLauncher:
                     return self._finish_followed(follower.until_ended(folder, self.reconnect_s), folder)
             folder = fetch(head, name, runs_dir, out)
         summary = self._show(folder, report(read_journal(folder)[0], folder))
-        return LaunchResult(summary.run_id, summary, self.delivery.deliver(summary, folder))
+        return LaunchResult(summary.run_id, summary, self.delivery.deliver(summary, folder), folder)
 
     def _show(self, folder: Path, summary: Summary) -> Summary:
         """Print the summary. A failure to print counts as a failed report, and must not stop the push or upload."""
@@ -159,14 +160,14 @@ class RunLauncher:
     def _finish_followed(self, followed: "Followed", folder: Path) -> LaunchResult:
         summary, delivery = self._show(folder, followed.summary), self.delivery
         if not followed.is_over:  # partial results must not replace what the head will publish
-            return LaunchResult(summary.run_id, summary)
+            return LaunchResult(summary.run_id, summary, folder=folder)
         if followed.undelivered == ():
             delivery = Delivery(upload=delivery.upload)
         # If the head could not push the metrics, this machine may be able to.
         undelivered = delivery.deliver(summary, folder)
         from_the_head = [f"on the head: {problem}" for problem in followed.undelivered or ()]
         return LaunchResult(
-            summary.run_id, summary, undelivered if delivery.pushgateway else from_the_head + undelivered
+            summary.run_id, summary, undelivered if delivery.pushgateway else from_the_head + undelivered, folder
         )
 
 

@@ -39,6 +39,7 @@ from farm.remote.orders import (
 from farm.remote.relay import Relay
 from farm.remote.wire import JobEnded
 from farm.report.delivery import Delivery
+from farm.report.notify.memory import RecallNight, RememberNight
 from farm.results.history.ask import AskHistory
 from farm.results.summary.types import Summary
 from farm.run import submission
@@ -106,7 +107,7 @@ class _OrderRunner:
                 return survey_fleet(PoolTarget(question.url))
             case Prune():
                 return prune(self._runs_dir, question.retention, dry_run=question.dry_run)
-            case AskHistory() | Accept():
+            case AskHistory() | Accept() | RecallNight() | RememberNight():
                 return question.answer(self._runs_dir)
             case Preview():
                 previewed = self._submission(question)

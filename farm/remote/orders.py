@@ -14,6 +14,7 @@ from farm.record.plan import Plan
 from farm.record.request import Request
 from farm.remote.wire import RunId
 from farm.report.delivery import Delivery
+from farm.report.notify.memory import RecallNight, RememberNight
 from farm.results.history.ask import AskHistory
 from farm.run.accepting import Accept
 from farm.run.submission import Inputs
@@ -107,6 +108,6 @@ class Prune(Frozen):
     dry_run: bool
 
 
-Question = Preview | ListRuns | ListNodes | Prune | AskHistory | Accept
+Question = Preview | ListRuns | ListNodes | Prune | AskHistory | Accept | RecallNight | RememberNight
 Order = Start | Resume | Fetch | Question
 ORDER: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="order")])

@@ -11,7 +11,7 @@ from farm.base.text import count_of, one_line, time_text
 from farm.report import wording
 from farm.report.console import print_table
 from farm.report.html.changes import percent_text
-from farm.results.history.types import Breakage, CaseHistory, History, RunLabel, Step
+from farm.results.history.types import Breakage, CaseHistory, History, RunLabel, Slowdown, Step
 
 _MAX_ROWS = 8
 _MAX_EVENTS = 12
@@ -19,6 +19,12 @@ _MAX_DRIFTS = 20
 _MAX_POINTS = 14
 _MAX_CASES_WITH_POINTS = 3
 _SPARK_WIDTH = 60
+
+_CULPRITS = {
+    "machine": "the machine was slow",
+    "software": "the software was slow",
+    "unknown": "farm cannot tell a slow machine from slow software",
+}
 
 Row = tuple[object, ...]
 
@@ -30,6 +36,7 @@ def print_history(history: History, console: Console, *, is_overview: bool) -> N
     _say(console, f"{span}; threshold {history.threshold_percent:g}%{against}", "bold")
     if history.simulated:
         _say(console, wording.SIMULATED, "yellow")
+    _print_slowdowns(history, console)
     if is_overview:
         _print_overview(history, console)
     for case in () if is_overview else history.results:
@@ -51,11 +58,11 @@ def _run_text(run: RunLabel) -> str:
     return f"{run.run_id} ({run.tag})" if run.tag else run.run_id
 
 
-def _when_text(event: Step | Breakage) -> str:
+def _when_text(event: Step | Breakage | Slowdown) -> str:
     return f"on {event.run.started_at:%Y-%m-%d}, in run {_run_text(event.run)}"
 
 
-def _environment_text(event: Step | Breakage) -> str:
+def _environment_text(event: Step | Breakage | Slowdown) -> str:
     changes = [f"{one.key} {one.base or 'unset'} -> {one.new or 'unset'}" for one in event.environment]
     return f"changed since {_run_text(event.previous_run)}: {'; '.join(changes) or 'nothing that farm records'}"
 
@@ -69,16 +76,39 @@ def _headline(history: History) -> str:
         "drifted gradually": sum(any(trend.drift for trend in case.trends) for case in history.results),
     }
     found = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return f"Of {count_of(history.cases, 'case')}, {found or 'none was found to change speed or begin to fail'}."
+    cases = count_of(history.cases, "case")
+    if not (going := [one for one in history.slowdowns if one.ended_in is None]):
+        return f"Of {cases}, {found or 'none was found to change speed or begin to fail'}."
+    worst = max(going, key=lambda one: one.ratio)
+    since = f"in run {_run_text(worst.run)}, and have not recovered: {_CULPRITS[worst.culprit]}"
+    slow = f"Most cases of {worst.kernel} on {worst.arch} began to take {worst.ratio:.2f}x as long {since}."
+    return f"{slow} Of {cases}, {found}." if found else slow
 
 
 def _notes(history: History) -> Iterator[str]:
-    if slow := history.slow_runs:
-        latest = ", ".join(f"{one.run.run_id} on {one.arch} ({percent_text(one.ratio)})" for one in slow[-3:])
-        yield f"left out {count_of(len(slow), 'run')} in which most cases were slow at once, most recently {latest}"
-        if slow[-1].run == history.runs[-1]:
-            yield "the newest run is one of those: if the slowdown lasts, it will be reported as a step"
+    for culprit in ("machine", "unknown"):
+        if past := [one for one in history.slowdowns if one.ended_in and one.culprit == culprit]:
+            latest = ", ".join(f"{one.run.run_id} on {one.arch} ({percent_text(one.ratio)})" for one in past[-3:])
+            spells = count_of(len(past), "spell")
+            yield f"{_CULPRITS[culprit]} in {spells} of most cases being slow, now over; most recently {latest}"
+    if slow := {one.run for one in history.slow_runs}:
+        yield f"the search for steps and drift left out {count_of(len(slow), 'run')} in which most cases were slow"
     yield from history.notices
+
+
+def _print_slowdowns(history: History, console: Console) -> None:
+    """Print the slowdowns that go on, and then the software's that ended, each with the latest first."""
+    shown = [one for one in reversed(history.slowdowns) if one.ended_in is None or one.culprit == "software"]
+    for one in sorted(shown, key=lambda one: one.ended_in is not None)[:_MAX_EVENTS]:
+        end = f"it ended with run {_run_text(one.ended_in)}" if one.ended_in else "it has not ended"
+        title = f"Most cases of {one.kernel} got slower on {one.arch} {_when_text(one)}"
+        console.print()
+        _say(console, title, "bold red" if one.culprit == "software" and not one.ended_in else "bold yellow")
+        _say(console, f"they took {one.ratio:.2f}x as long; after {count_of(one.runs, 'slow run')}, {end}")
+        _say(console, f"{_CULPRITS[one.culprit]}: {one.evidence}")
+        _say(console, _environment_text(one))
+    if len(shown) > _MAX_EVENTS:
+        _say(console, f"and {count_of(len(shown) - _MAX_EVENTS, 'more slowdown')}, in --json")
 
 
 def _print_rows(console: Console, header: Sequence[str], rows: Sequence[Row], limit: int) -> None:
@@ -172,7 +202,7 @@ def _print_case(case: CaseHistory, history: History, console: Console) -> None:
                 one.verdict,
                 time_text(one.time_s) if one.time_s else "",
                 one.device or "",
-                "the whole machine was slow" * one.machine_was_slow,
+                f"most cases were slow: {_CULPRITS[one.slowed_by]}" if one.slowed_by else "",
             )
             for one in reversed(case.points)
         ]

@@ -66,7 +66,8 @@ class FakeClient:
         ):
             zipfile.ZipFile(io.BytesIO(zipped)).extractall()
             exit_code = serve(VERSION)
-        signal.signal(signal.SIGTERM, handler)
+        if signal.getsignal(signal.SIGTERM) != handler:  # a question sets none, and may come from another thread
+            signal.signal(signal.SIGTERM, handler)
         self.logs[job_id] = log.getvalue()
         self.states[job_id] = RayJob(submission_id=job_id, status="FAILED" if exit_code else "SUCCEEDED")
 

@@ -24,8 +24,11 @@ def noisy_times(rng, runs, cases, noise=0.015):
     return np.exp(logs)
 
 
-def digests_of(times_s, device=lambda night: {}, verdicts=None, cards=None, days=None):
-    """`device` gives a night's own fields, `verdicts` letters by (night, case), and `cards` each timing's device."""
+def digests_of(times_s, device=lambda night: {}, verdicts=None, cards=None, days=None, gauges=None):
+    """`device` gives a night's own fields, `verdicts` letters by (night, case), and `cards` each timing's device.
+
+    `gauges` gives what a night read of its devices.
+    """
     runs, cases = times_s.shape
     subjects = tuple(Subject(f"{n:04x}" * 4, "gfx942", "torch", f"case-{n}", f"f32 NN {n}x8x8") for n in range(cases))
     letters = np.where(times_s > 0, b"p", b"-")
@@ -44,6 +47,7 @@ def digests_of(times_s, device=lambda night: {}, verdicts=None, cards=None, days
             suites=("nightly",),
             devices=devices,
             setups=[(one.id, likeness) for one in devices],
+            gauges=[gauges(night)] * len(devices) if gauges else (),
             verdicts=letters[night].tobytes().decode(),
             times_s=(times_s[night] * (letters[night] == b"p")).astype("<f4").tobytes(),
             setup_numbers=cards[night].astype("<u4").tobytes(),

@@ -18,10 +18,23 @@ from farm.base.text import count_of
 from farm.record.likeness import Likeness
 from farm.results.compare.likeness import environment_changes
 from farm.results.compare.types import EnvironmentChange
-from farm.results.history.machine import Calendar, Findings, SeriesChange, examine
+from farm.results.history.culprits import Evidence
+from farm.results.history.machine import Calendar, Findings, Levels, SeriesChange, examine, levels_of
 from farm.results.history.series import MIN_RUNS, Array, Standard, undone
+from farm.results.history.slowdowns import slow_stretches
 from farm.results.history.table import RunTable, TimingGroup, verdict_of
-from farm.results.history.types import Breakage, CaseHistory, Digest, History, Point, SlowRun, Step, Trend
+from farm.results.history.types import (
+    Breakage,
+    CaseHistory,
+    Culprit,
+    Digest,
+    History,
+    Point,
+    Slowdown,
+    SlowRun,
+    Step,
+    Trend,
+)
 
 RETIRED_AFTER_DAYS = 30  # a case or a model that has not run for this long drops out of the overview
 _NOISY_SIGMA = math.log(1.1)
@@ -61,6 +74,7 @@ def history_of(digests: Sequence[Digest], question: Question, skipped: dict[str,
         cases=int(analysis.wanted.sum()),
         results=tuple(analysis.results()),
         slow_runs=analysis.slow_runs(),
+        slowdowns=tuple(sorted(analysis.slowdowns, key=lambda one: one.run.started_at)),
         skipped=skipped,
         notices=(*analysis.notices(), *[f"{count_of(left_out, 'simulated run')} left out"] * bool(left_out)),
     )
@@ -103,9 +117,15 @@ class _Analysis:
         self._slow_runs: dict[tuple[int, str], float] = {}
         groups = list(table.timing_groups())
         tests = sum(len(group.timings.logs) for group in groups), sum(len(group.subjects) for group in groups)
-        for group in groups:
-            if self.wanted[group.subjects].any():
-                self._examine(group, Standard(self._threshold, np.empty(0), *tests))
+        self.slowdowns: list[Slowdown] = []
+        self._culprits: dict[tuple[int, int], Culprit] = {}  # by the group's id and the run
+        levels = [
+            self._examine(group, Standard(self._threshold, np.empty(0), *tests)).levels
+            if self.wanted[group.subjects].any()
+            else None
+            for group in groups
+        ]
+        self._find_slowdowns(groups, levels)
 
     def _wanted_subjects(self) -> Array:
         """Return a mask of the subjects that match --arch, --kernel and --case."""
@@ -127,7 +147,7 @@ class _Analysis:
                 return np.asarray(found)
         raise InputError(f"no run has a case with the name or id '{case}'")
 
-    def _examine(self, group: TimingGroup, standard: Standard) -> None:
+    def _examine(self, group: TimingGroup, standard: Standard) -> Findings:
         runs = np.flatnonzero(np.bincount(group.timings.runs)).tolist()
         environments = np.zeros(len(self._days), dtype=int)
         for before, run in pairwise(runs):
@@ -142,6 +162,43 @@ class _Analysis:
             tracks = self._tracks[int(group.subjects[case])]
             tracks.append(_Track(group, findings, case, int(sizes[case]), int(last_runs[case])))
             tracks.sort(key=lambda track: track.last_run)
+        return findings
+
+    def _find_slowdowns(self, groups: Sequence[TimingGroup], examined: Sequence[Levels | None]) -> None:
+        """Find the slowdowns of the groups that were examined. The other groups can serve as evidence."""
+        runs = self._table.runs
+
+        @cache
+        def levels_of_runs(number: int) -> Array:
+            return (examined[number] or levels_of(groups[number].timings, len(runs))).of_runs
+
+        for group, levels in zip(groups, examined, strict=True):
+            if levels is None or (self._question.case is None and not self._is_recent[group.timings.runs.max()]):
+                continue
+            for stretch in slow_stretches(levels.of_runs, self._threshold):
+                others = {
+                    other.kernel: levels_of_runs(number)
+                    for number, other in enumerate(groups)
+                    if (other.arch, other.likeness) == (group.arch, group.likeness) and other.kernel != group.kernel
+                }
+                before, first, end, model = stretch.before[-1], stretch.slow[0], stretch.ended_in, group.likeness.model
+                changed = self._changes(before, first, group.arch, model)
+                changed_again = end is not None and bool(self._changes(stretch.slow[-1], end, group.arch, model))
+                culprit, sign = Evidence(self._table, group, levels, stretch, others, changed, changed_again).culprit()
+                self._culprits |= {(id(group), run): culprit for run in stretch.slow}
+                slowdown = Slowdown(
+                    run=runs[first].run,
+                    previous_run=runs[before].run,
+                    ended_in=None if end is None else runs[end].run,
+                    runs=stretch.runs,
+                    arch=group.arch,
+                    kernel=group.kernel,
+                    ratio=math.exp(stretch.excess),
+                    culprit=culprit,
+                    evidence=sign,
+                    environment=changed,
+                )
+                self.slowdowns.append(slowdown)
 
     def _environment_changes(self, before: int, run: int, arch: str, model: str = "") -> tuple[EnvironmentChange, ...]:
         base, new = (
@@ -168,7 +225,8 @@ class _Analysis:
             update: dict[str, object] = {}
             for place, track in enumerate(self._tracks[number]):
                 if track.group.likeness == likeness:
-                    update = {"trend": place, "machine_was_slow": run in track.findings.slow_runs}
+                    culprit = self._culprits.get((id(track.group), run))
+                    update = {"trend": place, "machine_was_slow": culprit == "machine", "slowed_by": culprit}
             points[number].append(point.model_copy(update=update))
         return points
 
@@ -238,7 +296,7 @@ class _Analysis:
         if noisy := sum(bool(track.findings.sigmas[track.case] > _NOISY_SIGMA) for track in latest):
             yield f"{count_of(noisy, 'case')} varied by over 10% from run to run, which can hide a step"
         if any(run == self._pinned for run, _ in self._slow_runs):
-            yield "the whole machine was slow in the baseline, so drift is measured from the runs around it"
+            yield "most cases were slow at once in the baseline, so drift is measured from the runs around it"
         elif self._pinned is not None and (count := sum(np.isnan(one.findings.base[one.case]) for one in latest)):
             yield f"the baseline has no comparable time for {count_of(int(count), 'case')}"
         streaks = self._streaks

@@ -2,9 +2,9 @@
 
 answer.py calls `examine` for each group, and series.py then searches each case for steps and drift.
 
-A shift that most cases of a run share, or most cases on one device in it, is put down to the machine. It is subtracted
-from each case, and a run that was far too slow is dropped. A shift that lasted is the exception. A library is just as
-likely to have caused it, so it stays in, and each case shows it as a step.
+A shift that most cases of a run share, or most cases on one device in it, says nothing about any one case. It is
+subtracted from each, and a run that was far too slow is dropped; slowdowns.py reports such runs as a whole. A shift
+that lasted is the exception. It stays in, and each case shows it as a step.
 """
 
 from collections import Counter
@@ -53,11 +53,19 @@ class SeriesChange(NamedTuple):
     drift: float | None
 
 
+class Levels(NamedTuple):
+    """Splits log times into what each run adds and what each case adds."""
+
+    of_runs: Array  # NaN for a run with too few cases
+    of_cases: Array
+
+
 class Findings(NamedTuple):
     changes: dict[int, SeriesChange]  # by case
     base: Array  # each case's log time in the baseline, or NaN
     latest: Array
     sigmas: Array
+    levels: Levels
     slow_runs: dict[int, float]  # for each slow run, the logarithm of how much slower it was
 
 
@@ -73,10 +81,20 @@ def group_medians(groups: Array, values: Array, count: int) -> Array:
     return np.where(sizes > 0, middles - np.arange(count) * 256.0, np.nan)
 
 
+def levels_of(timings: Timings, run_count: int) -> Levels:
+    has_enough = np.bincount(timings.runs, minlength=run_count) >= _MIN_CASES
+    effects = np.zeros(run_count)
+    for _ in range(2):  # the second pass removes the bias of cases that were in only some of the runs
+        usual = group_medians(timings.cases, timings.logs - effects[timings.runs], int(timings.cases[-1]) + 1)
+        effects = np.where(has_enough, group_medians(timings.runs, timings.logs - usual[timings.cases], run_count), 0)
+    return Levels(np.where(has_enough, effects, np.nan), usual)
+
+
 def examine(timings: Timings, calendar: Calendar, standard: Standard, wanted: Array) -> Findings:
     """Search the `wanted` cases for steps and drift. All cases help to estimate the machine's effects and the noise."""
     count = len(wanted)
-    temporary, drifting, slow_runs = _machine_effects(timings, calendar, standard, count)
+    levels = levels_of(timings, len(calendar.days))
+    temporary, drifting, slow_runs = _machine_effects(timings, calendar, standard, levels)
     usual = ~np.isin(timings.runs, list(slow_runs))
     usual |= np.bincount(timings.cases[usual], minlength=count)[timings.cases] == 0
     for_drift = (timings.logs - temporary + drifting)[usual]
@@ -102,7 +120,7 @@ def examine(timings: Timings, calendar: Calendar, standard: Standard, wanted: Ar
             latest[case] = series.median(for_drift[own][cuts[-1].at :][-series.LEVEL_RUNS :])
             if calendar.pinned is None:
                 base[case] = series.median(for_drift[own][: cuts[0].at][: series.LEVEL_RUNS])
-    return Findings(_align_steps(changes, calendar.environments), base, latest, sigmas, slow_runs)
+    return Findings(_align_steps(changes, calendar.environments), base, latest, sigmas, levels, slow_runs)
 
 
 def _align_steps(changes: dict[int, SeriesChange], environments: Array) -> dict[int, SeriesChange]:
@@ -168,18 +186,13 @@ def _noise(logs: Array, sizes: Array, threshold: float) -> tuple[Array, Array, A
 
 
 def _machine_effects(
-    timings: Timings, calendar: Calendar, standard: Standard, count: int
+    timings: Timings, calendar: Calendar, standard: Standard, levels: Levels
 ) -> tuple[Array, Array, dict[int, float]]:
     """Return the machine's temporary effect on each timing, the part of it that is a drift, and the slow runs."""
     run_count = len(calendar.days)
-    runs = np.flatnonzero(np.bincount(timings.runs, minlength=run_count) >= _MIN_CASES)
-    effects = np.zeros(run_count)
+    runs, effects = np.flatnonzero(~np.isnan(levels.of_runs)), np.nan_to_num(levels.of_runs)
     if len(runs) <= MIN_RUNS:
-        return effects[timings.runs], effects[timings.runs], {}
-    for _ in range(2):  # the second pass removes the bias of cases that were in only some of the runs
-        usual = group_medians(timings.cases, timings.logs - effects[timings.runs], count)
-        offsets = timings.logs - usual[timings.cases]
-        effects[runs] = group_medians(timings.runs, offsets, run_count)[runs]
+        return np.zeros(len(timings.runs)), np.zeros(len(timings.runs)), {}
 
     sigmas, calm, strays, _ = _noise(effects[runs], np.array([len(runs)]), standard.threshold)
     machine = Series(effects[runs], calm, sigmas[0], calendar.days[runs], calendar.environments[runs])
@@ -194,7 +207,7 @@ def _machine_effects(
     excess = rest - np.median(around, axis=1)
     is_slow = excess > max(standard.threshold, 3 * machine.sigma)
     slow_runs = dict(zip(runs[is_slow].tolist(), excess[is_slow].tolist(), strict=True))
-    device_effects = _device_effects(timings, offsets - effects[timings.runs])
+    device_effects = _device_effects(timings, timings.logs - levels.of_cases[timings.cases] - effects[timings.runs])
     return temporary[timings.runs] + device_effects, drifting[timings.runs], slow_runs
 
 

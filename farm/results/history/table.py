@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from farm.record.attempt import Verdict
+from farm.record.fleet import Device
 from farm.record.likeness import Likeness
 from farm.results.history.machine import Timings
 from farm.results.history.series import Array
-from farm.results.history.types import VERDICT_LETTERS, Digest, Point, Subject
+from farm.results.history.types import VERDICT_LETTERS, Digest, Gauges, Point, Subject
 
 _VERDICTS = {ord(letter): verdict for verdict, letter in VERDICT_LETTERS.items()}
 
@@ -21,6 +22,7 @@ class TimingGroup(NamedTuple):
     """Holds cases that were timed together and in the same way, and so share their machine's good and bad nights."""
 
     arch: str
+    kernel: str
     likeness: Likeness
     subjects: Array  # the subject number of each of its cases
     timings: Timings
@@ -55,6 +57,17 @@ class RunTable:
                 by_listing[id(digest.subjects)] = np.array(own, dtype=np.int32)
         self.subjects = [latest[number] for number in range(len(numbers))]
         self._numbers = [by_listing[id(digest.subjects)] for digest in digests]
+        # Timings number their devices across all the runs.
+        self._first_setups = np.cumsum([0, *(len(measures.setups) for measures in self.runs)])
+
+    def device(self, run: int, number: int) -> Device:
+        """Return the device that has this number in the timings of this run."""
+        device_id, _ = self.runs[run].setups[number - self._first_setups[run]]
+        return next(device for device in self.runs[run].devices if device.id == device_id)
+
+    def gauges(self, run: int, likeness: Likeness) -> list[Gauges]:
+        measures = self.runs[run]
+        return [one for (_, own), one in zip(measures.setups, measures.gauges, strict=False) if own == likeness]
 
     def _columns(self, run: int) -> tuple[Array, Array, Array, Array]:
         """Return one run's subject numbers, verdict letters, times and setup numbers."""
@@ -93,7 +106,7 @@ class RunTable:
     def timing_groups(self) -> Iterator[TimingGroup]:
         """Group the timings by arch, timing conditions, kernel, and the suites of the run that last timed the case."""
         likenesses: dict[Likeness, int] = {}
-        parts, devices_so_far = [], 0
+        parts = []
         for run, measures in enumerate(self.runs):
             numbers, _, times_s, setups = self._columns(run)
             kinds = np.array([likenesses.setdefault(one, len(likenesses)) for _, one in measures.setups], dtype=int)
@@ -101,8 +114,8 @@ class RunTable:
             # A track is one subject under one set of timing conditions.
             tracks = kinds[setups[timed]] * len(self.subjects) + numbers[timed]
             runs = np.full(len(tracks), run, dtype=np.int32)
-            parts.append((tracks, runs, (setups[timed] + devices_so_far).astype(np.int32), np.log(times_s[timed])))
-            devices_so_far += len(measures.setups)
+            devices = (setups[timed] + self._first_setups[run]).astype(np.int32)
+            parts.append((tracks, runs, devices, np.log(times_s[timed])))
         all_timings = Timings(*map(np.concatenate, zip(*parts, strict=True)))
         all_timings = all_timings.where(np.argsort(all_timings.cases, kind="stable"))
         ends = np.flatnonzero(np.diff(all_timings.cases, append=-1)) + 1
@@ -115,12 +128,12 @@ class RunTable:
             kind, number = divmod(int(track), len(self.subjects))
             subject = self.subjects[number]
             members.setdefault((subject.arch, kind, subject.kernel, self.runs[last_run].suites), []).append(place)
-        for (arch, kind, *_), places in members.items():
+        for (arch, kind, kernel, _), places in members.items():
             cases = np.repeat(np.arange(len(places)), sizes[places])
             own = all_timings.where(np.arange(len(cases)) + (ends[places] - np.cumsum(sizes[places]))[cases])
             subjects = all_timings.cases[ends[places] - 1] % len(self.subjects)
             yield TimingGroup(
-                arch, list(likenesses)[kind], subjects, own._replace(cases=cases, logs=own.logs.astype(float))
+                arch, kernel, list(likenesses)[kind], subjects, own._replace(cases=cases, logs=own.logs.astype(float))
             )
 
 

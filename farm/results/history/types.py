@@ -1,7 +1,7 @@
 """Defines the digest that each run leaves for `farm history`, and the answer, which `farm history --json` prints."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from farm.base.frozen import Frozen
 from farm.base.text import title_of
@@ -10,6 +10,8 @@ from farm.record.attempt import Verdict
 from farm.record.fleet import Device
 from farm.record.likeness import Likeness
 from farm.results.compare.types import EnvironmentChange
+
+Culprit = Literal["machine", "software", "unknown"]
 
 VERDICT_LETTERS = {
     Verdict.PASSED: "p",
@@ -40,6 +42,13 @@ class Subject(NamedTuple):
     label: str
 
 
+class Gauges(NamedTuple):
+    """Holds the medians of what a run read of one device's own state while it timed cases."""
+
+    yardstick_s: float | None = None
+    clock_mhz: float | None = None
+
+
 class Measures(Frozen):
     """Holds a run's results by column. The columns are packed, so that reading them makes no object per result."""
 
@@ -48,6 +57,7 @@ class Measures(Frozen):
     suites: tuple[str, ...]
     devices: tuple[Device, ...]
     setups: tuple[tuple[str, Likeness], ...]  # each device and set of conditions under which a case was timed
+    gauges: tuple[Gauges, ...] = ()  # one for each setup, or none if the run, or an older digest, has no readings
     verdicts: str  # one of VERDICT_LETTERS for each subject
     times_s: bytes  # little-endian float32; 0 if untimed
     setup_numbers: bytes  # little-endian uint32; each subject's index into `setups`
@@ -108,6 +118,7 @@ class Point(Frozen):
     device: str | None = None
     trend: int | None = None  # an index into the case's `trends`
     machine_was_slow: bool = False
+    slowed_by: Culprit | None = None  # set if most cases became slow at once in this run, or just before it
 
 
 class CaseHistory(Frozen):
@@ -126,11 +137,26 @@ class CaseHistory(Frozen):
 
 
 class SlowRun(Frozen):
-    """Names a run in which most cases were slow at once, and whose slowness did not last."""
+    """Names a run in which most cases were slow at once, and which the search for steps and drift left out."""
 
     run: RunLabel
     arch: str
     ratio: float
+
+
+class Slowdown(Frozen):
+    """Describes consecutive runs in which most cases of one arch and kernel were slow at once."""
+
+    run: RunLabel  # the first of them
+    previous_run: RunLabel
+    ended_in: RunLabel | None  # the first run that was back at the usual speed
+    runs: int
+    arch: str
+    kernel: str
+    ratio: float  # of the median case
+    culprit: Culprit
+    evidence: str
+    environment: tuple[EnvironmentChange, ...]
 
 
 class History(Frozen):
@@ -141,6 +167,7 @@ class History(Frozen):
     threshold_percent: float
     cases: int  # how many (case, arch, kernel) triples were examined
     slow_runs: tuple[SlowRun, ...]
+    slowdowns: tuple[Slowdown, ...] = ()  # oldest first
     skipped: dict[str, str]  # the reason for each folder that was skipped
     notices: tuple[str, ...]
     results: tuple[CaseHistory, ...]  # the cases that --case names, or else those that stepped, drifted or broke
