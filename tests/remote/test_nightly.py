@@ -102,7 +102,7 @@ def test_nights_on_a_real_head(write, webhook):
         done = run_farm("submit", *flags, env=env)
         outputs.append(done.output)
         (message,) = webhook.take() or [None]
-        print(done.output, message)
+        print(done.output, message)  # for when it fails
         return done.exit_code, message and message["title"].split()[0].rstrip(":"), message and message["message"]
 
     try:

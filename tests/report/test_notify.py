@@ -60,8 +60,8 @@ def test_a_message_has_the_verdict_the_news_the_software_and_the_report(told, mo
     assert first == "FAILED: farm nightly"
     assert rest == [
         "New since the last run:",
-        f"\N{BULLET} 2 failures of torch on gfx942: {CAUSE}; needs m from 65 to 99; any layout; "
-        "smallest: f32 NN 65x10x50",
+        f"\N{BULLET} 2 failures of torch on gfx942, smallest f32 NN 65x10x50: {CAUSE}; needs m from 65 to 99; "
+        "any layout",
         "Changed in the software since run monday: torch 2.12 -> 2.13.0; SOME_SWITCH unset -> 1",
         "Report: https://reports.example/my_farm/20260102-030405-abcd/report.html",
     ]
@@ -155,11 +155,11 @@ def test_a_users_text_is_no_mention_and_no_markup(webhook, form):
     (sent,) = webhook.take()
     text = (sent.get("text") or sent["title"] + sent["message"]).replace("<br/>", "\n").rpartition("Report:")[0]
     assert "channel" in text
-    assert not re.search(r"[@*`~|\[\]<$\x1b]|\b_|&lt;|#room|\n# head", text)
+    assert not re.search(r"[@*`~|<$\x1b]|\]\\?\(|\b_|&lt;|#room|\n# head", text)
 
 
 def test_harmless_text_is_left_alone():
-    text = "q_proj needs m > 64, k <= 8, n < 3 & beta != 0; 2.12 -> 2.13+rocm7 (C#) at http://head:8265"
+    text = "D[0,1] of q_proj needs m > 64, k <= 8, n < 3 & beta != 0; 2.12 -> 2.13+rocm7 (C#) at http://head:8265"
     assert as_text(text) == text
 
 

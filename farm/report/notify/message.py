@@ -18,8 +18,8 @@ from farm.store.runs import work_of
 _MAX_NEW, _MAX_OLD, _MAX_CHANGES = 3, 2, 4
 _LINE_CHARS, _OLD_LINE_CHARS, _TITLE_CHARS = 280, 140, 80
 # Apprise escapes Markdown and HTML where it knows that a service reads them. It does not escape mentions or titles, and
-# a plain webhook may hand the text on to anything. `m > 64`, `1.0 -> 2.0` and `q_proj` are harmless, and stay.
-_ACTIVE = re.compile(r"[@*`~|\[\]\\$]|<(?![ =])|(?<![ -])>|&(?=[\w#])|(?<!\w)#|(?<![^\W_])_|_(?![^\W_])")
+# a plain webhook may hand the text on to anything. `m > 64`, `1 -> 2`, `D[0,1]` and `q_proj` are harmless.
+_ACTIVE = re.compile(r"[@*`~|\\$]|\](?=[(\[])|<(?![ =])|(?<![ -])>|&(?=[\w#])|(?<!\w)#|(?<![^\W_])_|_(?![^\W_])")
 _TO_FULL_WIDTH = 0xFEE0
 
 Tone = Literal["success", "warning", "failure"]
@@ -58,7 +58,7 @@ def _title(status: str, flags: Mapping[str, Any]) -> str:
 
 def _lines(summary: Summary, news: News) -> Iterator[str]:
     last = news.last
-    yield as_text(f"Run {wording.run_name(summary)}: {wording.headline(summary)}")
+    yield as_text(f"Run {wording.run_name(summary)}: {wording.headline(summary).partition(': ')[2]}")
     if last and news.missed_a_night:
         yield f"A scheduled run is missing: the last one on record began at {last.starts[-1]:%Y-%m-%d %H:%M} UTC."
     yield from _listed("New since the last run" if last else "New", news.new, _MAX_NEW, _LINE_CHARS)

@@ -11,6 +11,8 @@ from farm.report.findings.wording import gist, unexplained_groups
 from farm.results.compare.types import CaseChange, Change
 from farm.results.summary.types import Finding, Result, Summary
 
+_GIST_CHARS = 120  # this leaves room in a line for the trigger's first conditions
+
 
 class Problem(Frozen):
     text: str
@@ -68,7 +70,8 @@ def _finding(finding: Finding, planned: list[Result]) -> Problem:
     if finding.is_complete:
         marks.add(f"{result.verdict} {finding.kernel} {finding.trigger} {finding.cause}")
     where = f"{finding.kernel} on {', '.join(finding.archs)}"
-    text = f"{count_of(count, 'failure')} of {where}: {gist(finding)}; {finding.trigger}; smallest: {result.label}"
+    what = f"{one_line(gist(finding), _GIST_CHARS)}; {finding.trigger}"
+    text = f"{count_of(count, 'failure')} of {where}, smallest {result.label}: {what}"
     cases = _steady(planned) if finding.failed == finding.tries else frozenset()
     return Problem(text=text, marks=frozenset(marks) | cases, cases=cases)
 
