@@ -13,7 +13,7 @@ from farm.base.threads import Thread, start_thread
 from farm.base.version import VERSION
 from farm.pool.child_factory import ChildFactory
 from farm.pool.protocol import Open, RunTasks
-from farm.pool.ray.placement import HOST_LABEL
+from farm.pool.ray.placement import HOST_LABEL, stand_in_name
 from farm.pool.supervisor import DeviceUnusable, Supervisor, why_unusable
 from farm.pool.survey import attached_gpu_vendor, survey_gpus
 from farm.record.events import DeviceLost, DeviceReady, Event
@@ -41,14 +41,15 @@ class SupervisorActor:
     def start(self, slot: int, request_json: str, open_json: str, driver_version: str) -> str:
         context = ray.get_runtime_context()
         request = DeviceRequest.model_validate_json(request_json)
-        host = context.get_node_labels().get(HOST_LABEL)
+        label = context.get_node_labels().get(HOST_LABEL)
+        host = label or (stand_in_name(context.get_node_id()) if request.stand_in else None)
         self._slot, self._arch, self._host = slot, request.arch, host
         if driver_version != VERSION:
             return self._lost(f"the node has farm {VERSION}, and the submitter {driver_version}")
         request = request.model_copy(update={"host": host})
         if request.stand_in:
             share = int(context.get_accelerator_ids()["GPU"][0])
-            request = request.model_copy(update={"host": host or f"sim-{context.get_node_id()[:8]}", "share": share})
+            request = request.model_copy(update={"share": share})
         self._request, self._command = request, Open.model_validate_json(open_json)
         return self._start_supervisor(request)
 

@@ -1,8 +1,9 @@
 """This module describes a Ray cluster's nodes as a `Fleet`, for the driver.
 
-It reads a labelled node's arch from its label, and sends a probe task to each node that has no label.
+It reads a node's arch and its name from its labels, and sends a task to the node to ask for what they do not say.
 """
 
+import time
 from collections import Counter
 from typing import Any
 
@@ -11,8 +12,11 @@ import ray
 from farm.base.text import one_line
 from farm.gemm.archs import CPU, is_arch, normal_spelling
 from farm.pool.ray.actor import RAY_GPU_FIX, probe_node
-from farm.pool.ray.placement import ARCH_LABEL, HOST_LABEL, NODE_ID_LABEL, STAND_IN_LABEL
-from farm.record.fleet import Fleet, GpuSurvey, Node
+from farm.pool.ray.placement import ARCH_LABEL, HOST_LABEL, NODE_ID_LABEL, STAND_IN_LABEL, stand_in_name
+from farm.record.fleet import Fleet, GpuSurvey, Node, host_name
+
+# A node that has not said its name by then goes by the one that Ray has, so that it cannot hold up a run.
+_NAME_WAIT_S = 30.0
 
 
 def cause_of(error: BaseException) -> str:
@@ -33,6 +37,7 @@ class NodeWatcher:
     def __init__(self, where: str) -> None:
         self._where = where
         self._probes: dict[str, Any] = {}
+        self._names: dict[str, tuple[Any, float]] = {}  # by node id, the future answer and when it is due
         self.is_probing = False
 
     def look(self) -> Fleet:
@@ -44,7 +49,7 @@ class NodeWatcher:
             if raw["Alive"]:
                 found, problem = self._read(raw)
                 nodes += found
-                problems += [f"node {_host(raw)}: {problem}"] if problem else []
+                problems += [f"node {self._host(raw)}: {problem}"] if problem else []
         return Fleet(where=self._where, nodes=tuple(nodes), problems=tuple(problems))
 
     def _read(self, raw: dict[str, Any]) -> tuple[list[Node], str | None]:
@@ -54,7 +59,7 @@ class NodeWatcher:
 
         def node(arch: str, devices: int) -> Node:
             return Node(
-                host=_host(raw),
+                host=self._host(raw),
                 arch=arch,
                 devices=devices,
                 found_by="label" if label else "probe",
@@ -90,8 +95,7 @@ class NodeWatcher:
 
     def _probe(self, node_id: str, ray_sees_gpus: bool) -> GpuSurvey | None:
         if node_id not in self._probes:
-            # The probe reserves no resources, so it runs even on a node that is full.
-            options = {"num_cpus": 0, "label_selector": {NODE_ID_LABEL: node_id}, "max_retries": 0}
+            options = _on_node(node_id)
             if ray_sees_gpus:  # older versions of Ray hide the GPUs from a task that reserves none
                 options["runtime_env"] = {"env_vars": {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}}
             self._probes[node_id] = ray.remote(probe_node).options(**options).remote(ray_sees_gpus).future()
@@ -103,6 +107,24 @@ class NodeWatcher:
             return GpuSurvey(problem=f"it could not be probed: {cause_of(error)}")
         return GpuSurvey.model_validate_json(probe.result())
 
+    def _host(self, raw: dict[str, Any]) -> str:
+        """Return the name that the node's results will have. Ray knows only its host name, not its FARM_HOST."""
+        labels, node_id = raw.get("Labels", {}), raw["NodeID"]
+        if name := labels.get(HOST_LABEL):
+            return str(name)
+        if labels.get(ARCH_LABEL) and labels.get(STAND_IN_LABEL) == "true":
+            return stand_in_name(node_id)
+        if node_id not in self._names:
+            asked = ray.remote(host_name).options(**_on_node(node_id)).remote()
+            self._names[node_id] = asked.future(), time.monotonic() + _NAME_WAIT_S
+        answer, due_at = self._names[node_id]
+        if not answer.done():
+            self.is_probing |= time.monotonic() < due_at
+        elif not answer.exception():
+            return str(answer.result())
+        return str(raw["NodeManagerHostname"])
 
-def _host(raw: dict[str, Any]) -> str:
-    return str(raw.get("Labels", {}).get(HOST_LABEL) or raw["NodeManagerHostname"])
+
+def _on_node(node_id: str) -> dict[str, Any]:
+    """Return the options of a task that runs on this node. It reserves no resources, so the node may be full."""
+    return {"num_cpus": 0, "label_selector": {NODE_ID_LABEL: node_id}, "max_retries": 0}

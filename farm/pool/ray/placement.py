@@ -26,6 +26,11 @@ class Placement:
     cpus: float = 0  # a GPU must not sit idle because its node's CPUs are booked
 
 
+def stand_in_name(node_id: str) -> str:
+    """Return the name of a stand-in node that has no host label. Several of them may share one machine."""
+    return f"sim-{node_id[:8]}"
+
+
 def placements(arch: str, nodes: Sequence[Node], workers: int | None, *, pinned: bool = False) -> list[Placement]:
     """Return a placement for every GPU of the arch, of which the caller uses up to `workers`.
 

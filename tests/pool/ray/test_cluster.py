@@ -28,8 +28,20 @@ def cluster():
 def test_nodes_lists_labelled_and_probed_archs(cluster):
     done = run_farm("nodes", "--address", "auto", "--json", env=cluster.env)
     assert done.exit_code == 0, done.output
-    found = [(node["arch"], node["devices"], node["found_by"]) for node in map(json.loads, done.stdout.splitlines())]
-    assert found == [("gfx1201", 1, "probe"), ("gfx942", 2, "label"), ("cpu", 1, "probe")]
+    nodes = map(json.loads, done.stdout.splitlines())
+    assert sorted((node["host"], node["arch"], node["devices"], node["found_by"]) for node in nodes) == [
+        ("bare", "cpu", 1, "probe"),
+        ("bare", "gfx1201", 1, "probe"),
+        ("labelled", "gfx942", 2, "label"),
+    ]
+
+
+@pytest.mark.xdist_group("cluster")
+def test_a_node_is_picked_by_the_name_that_its_results_have_and_its_odd_card_does_no_harm(cluster, write):
+    flags = ["--suite", write("s.yaml", SUITE), "--node", "labelled", "--no-timing", "--out", "run"]
+    done = run_farm("qualify", *flags, "--address", "auto", env=cluster.env)
+    cards = [(one["device"], one["verdict"]) for one in read_summary("run")["qualification"]]
+    assert (done.exit_code, cards) == (0, [("labelled/0000:c1:00", "good")]), done.output
 
 
 @pytest.mark.xdist_group("cluster")
