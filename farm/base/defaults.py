@@ -18,6 +18,9 @@ RUNS_DIR = "farm-runs"
 BLAME_BUDGET = 25
 EXPLAIN_BUDGET_S = 60.0
 NODE_TIMEOUT_S = 45.0
+# How long to try a head that has not answered yet, which may be a wrong address, and one that stops answering.
+CONNECT_S = 60.0
+RECONNECT_S = 300.0
 SLOWER_THAN_PERCENT = 20.0
 THRESHOLD_PERCENT = 5.0
 

@@ -114,6 +114,6 @@ reconnect_option = click.option(
     "--reconnect",
     "reconnect_s",
     type=Duration(),
-    default="5m",
-    help="With an http address, try for this long to get a lost connection back.",
+    help="With an http address, try for this long to reach the head, or to get a lost connection back. [default: "
+    f"{defaults.CONNECT_S / 60:g}m to reach it, {defaults.RECONNECT_S / 60:g}m to get it back]",
 )

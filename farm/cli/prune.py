@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from farm.base import defaults
 from farm.base.errors import ExitCode
 from farm.base.text import count_of, printable
 from farm.cli.options import Duration, named_head_option, runs_dir_option
@@ -41,8 +42,10 @@ def prune(
     else:
         from farm.remote.head import connect
         from farm.remote.orders import Prune
+        from farm.remote.patience import Patience
 
-        with connect(head_url) as head:
+        patience = Patience(defaults.CONNECT_S, lambda line: click.echo(printable(line), err=True))
+        with connect(head_url, patience) as head:
             pruned, place = head.ask(Prune(retention=wanted, dry_run=dry_run), retention.Pruned), f" on {head.url}"
     verb = "Would remove" if dry_run else "Removed"
     lines = [*(f"{verb} {run.folder}" for run in pruned.removed), *(f"Spared {reason}" for reason in pruned.spared)]

@@ -14,15 +14,18 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
+from farm.base import defaults
 from farm.base.errors import InputError
-from farm.base.text import error_text
+from farm.base.text import error_text, printable
 from farm.launch.lookup import head_address, way_back
+from farm.launch.lost import telling_of_loss
 from farm.pool.choose import PoolTarget
 from farm.pool.jobs_address import parse_url
 from farm.record.plan import Plan
 from farm.record.request import Request
 from farm.remote.fetch import fetch
 from farm.remote.orders import Order, PackedInputs, Preview, Previewed, Resume, Start
+from farm.remote.patience import Patience
 from farm.report.delivery import Delivery
 from farm.report.files import with_problems
 from farm.results.summary.types import Summary
@@ -51,7 +54,7 @@ class RunLauncher:
     on_summary: Callable[[Summary, Path], None] = lambda summary, folder: None
     detach: bool = False
     no_overlap: bool = False
-    reconnect_s: float = 300.0
+    reconnect_s: float | None = None  # how long to try a head that does not answer, if not the defaults
 
     def start(self, request: Request, inputs: Inputs | None = None) -> LaunchResult:
         url = _url_of(request)
@@ -107,13 +110,13 @@ class RunLauncher:
         self.delivery.check()
         url, name = on_a_head(reference, address)
         out = out or run_at(Path(reference))
-        with connect(url) as head:
+        with connect(url, self._patience()) as head:
             if going := head.job_of(name):
                 job_id, run = going
                 folder = out or runs_dir / run.run_id
                 with noting_signals() as signals:
                     follower = Follower(head, job_id, run.run_id, self.console, signals, ours=False)
-                    return self._finish_followed(follower.until_ended(folder, self.reconnect_s), folder)
+                    return self._finish_followed(follower.until_ended(folder, self._reconnect_s), folder)
             folder = fetch(head, name, runs_dir, out)
         summary = self._show(folder, report(read_journal(folder)[0], folder))
         return LaunchResult(summary.run_id, summary, self.delivery.deliver(summary, folder), folder)
@@ -147,15 +150,31 @@ class RunLauncher:
         from farm.remote.follow import Follower, noting_signals  # imported late: aiohttp is slow to load
         from farm.remote.head import connect
 
-        with connect(url) as head, noting_signals() as signals:
+        with (
+            telling_of_loss(order, self.delivery.pushgateway, self._say) as tell_of_loss,
+            noting_signals() as signals,
+            connect(url, self._patience(signals)) as head,
+        ):
             follower = Follower(head, head.give(order, run, journal), run.run_id, self.console, signals, ours=True)
             if self.detach:
-                follower.until_accepted(self.reconnect_s)
+                follower.until_accepted(self._reconnect_s)
                 self.console.print(f"To follow it: farm attach {run.run_id} --address {head.url}")
                 return LaunchResult(run.run_id)
             self.console.print(f"Sent run {run.run_id} to {head.url}")
-            followed = follower.until_ended(folder, self.reconnect_s)
+            followed = follower.until_ended(folder, self._reconnect_s)
+            if not followed.is_over and not signals:
+                tell_of_loss()
         return self._finish_followed(followed, folder)
+
+    def _patience(self, signals: Sequence[str] = ()) -> Patience:
+        return Patience(self.reconnect_s or defaults.CONNECT_S, self._say, signals)
+
+    @property
+    def _reconnect_s(self) -> float:
+        return self.reconnect_s or defaults.RECONNECT_S
+
+    def _say(self, line: str) -> None:
+        self.console.print(printable(line), soft_wrap=True)
 
     def _finish_followed(self, followed: "Followed", folder: Path) -> LaunchResult:
         summary, delivery = self._show(folder, followed.summary), self.delivery

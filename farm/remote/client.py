@@ -19,15 +19,13 @@ from farm.base.errors import FarmError, InputError
 from farm.base.text import one_line, size_text
 from farm.base.threads import Thread
 from farm.pool.jobs_address import JobsAddress, find_token
+from farm.remote.patience import Patience, Rejected, Unreachable
 
 MAX_PACKAGE_BYTES = 100 * 2**20  # the dashboard's limit on a request
 TICK_S = 0.5
 _TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=30)
+_MAY_PASS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 T = TypeVar("T")
-
-
-class Unreachable(FarmError):
-    """The head did not answer. The failure may be temporary."""
 
 
 class _NotFound(InputError):
@@ -60,25 +58,28 @@ class _Stop(BaseModel):
 
 
 class JobsClient:
-    def __init__(self, address: JobsAddress) -> None:
-        """Connect to `address`, and raise unless a Ray head answers there and accepts our credentials."""
-        self.url = address.url
+    def __init__(self, address: JobsAddress, patience: Patience | None = None) -> None:
+        """Connect to `address`, and raise unless a Ray head answers there and accepts our credentials.
+
+        Connecting, and each later `submit`, are tried again for as long as `patience` allows.
+        """
+        self.url, self._patience = address.url, patience or Patience()
         self._headers: dict[str, str] = {}
         if address.login:
             self._headers["Authorization"] = "Basic " + b64encode(":".join(address.login).encode()).decode()
-        self._refusal = "asks for a token: set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH"
         # The event loop gets its own thread, because the caller's may have a loop already, as in a notebook.
         self._loop = asyncio.new_event_loop()
         self._thread = Thread(target=self._loop.run_forever, daemon=True)  # errors go to the caller of `_wait`
         self._thread.start()
         self._session = self._wait(_new_session())
         try:
-            self._log_in(has_login=bool(address.login))
+            self._patience.keep_trying(lambda: self._log_in(has_login=bool(address.login)))
         except BaseException:
             self.close()
             raise
 
     def _log_in(self, has_login: bool) -> None:
+        self._refusal = "asks for a token: set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH"
         # A head without token auth refuses a token, so none is sent until it is asked for.
         if self._wait(self._send("GET", "/api/version"))[0] == HTTPStatus.UNAUTHORIZED and (found := find_token()):
             self._headers["X-Ray-Authorization" if has_login else "Authorization"] = f"Bearer {found[0]}"
@@ -97,13 +98,27 @@ class JobsClient:
             limit = size_text(MAX_PACKAGE_BYTES)
             raise InputError(f"the run's files come to {size_text(len(zipped))} zipped, past Ray's limit of {limit}")
         package = f"_ray_pkg_{secrets.token_hex(8)}.zip"
-        self._call("PUT", f"/api/packages/gcs/{package}", data=zipped)
         runtime_env = {"working_dir": f"gcs://{package}", "env_vars": dict(environment)}
         job = {"submission_id": job_id, "entrypoint": entrypoint, "runtime_env": runtime_env, "metadata": {**metadata}}
+        may_have_started = False
+
+        def attempt() -> None:
+            nonlocal may_have_started
+            self._call("PUT", f"/api/packages/gcs/{package}", data=zipped)  # each time, as a restart loses it
+            may_have_started = True
+            try:
+                self._call("POST", "/api/jobs/", json=job)
+            except Unreachable:
+                # Only the answer may have been lost. Ray takes an id once, so another attempt starts no second job.
+                if self.job(job_id) is None:
+                    raise
+
         try:
-            self._call("POST", "/api/jobs/", json=job)
-        except Unreachable as error:
-            raise Unreachable(f"{error}; it may have started job {job_id} all the same") from None
+            self._patience.keep_trying(attempt)
+        except FarmError as error:
+            if may_have_started and not isinstance(error, Rejected):
+                raise type(error)(f"{error}; it may have started job {job_id} all the same") from None
+            raise
 
     def job(self, job_id: str) -> RayJob | None:
         """Return the job, or None if the head does not know it, as after a restart of the head."""
@@ -158,7 +173,8 @@ class JobsClient:
             raise _NotFound(self._not_ray)
         if status != HTTPStatus.OK:
             cause = body.decode(errors="replace").strip(" .\n").rpartition("\n")[2]  # the last line of a traceback
-            raise Unreachable(one_line(f"the Ray head at {self.url} answered HTTP {status}: {cause}"))
+            kind = Rejected if 400 <= status < 500 and status not in _MAY_PASS else Unreachable
+            raise kind(one_line(f"the Ray head at {self.url} answered HTTP {status}: {cause}"))
         return body
 
     @property

@@ -17,11 +17,11 @@ from rich.console import Console
 from farm.base.errors import ExitCode, FarmError
 from farm.base.text import printable
 from farm.record.events import Stopped
-from farm.remote.client import Unreachable
 from farm.remote.copy import Diverged
 from farm.remote.fetch import fetch
 from farm.remote.head import Head
 from farm.remote.mirror import Mirror
+from farm.remote.patience import Unreachable
 from farm.remote.stream import JobDied, Trouble
 from farm.remote.wire import Began, JobEnded
 from farm.report.files import with_problems, write_failures

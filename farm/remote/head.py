@@ -23,8 +23,10 @@ from farm.pool.jobs_address import parse_url
 from farm.remote.accepted import NOT_BEGUN
 from farm.remote.client import TICK_S, JobsClient
 from farm.remote.orders import ORDER_FILE, Fetch, ListRuns, Order, Question
+from farm.remote.patience import Patience
 from farm.remote.stream import Items, JobStream
 from farm.remote.wire import JobEnded
+from farm.report.links import REPORT_URL, reports_url
 from farm.run.session import Interrupted
 from farm.store.journal import JOURNAL
 from farm.store.runs import STARTING, StoredRun, pick_run
@@ -56,6 +58,7 @@ class Head:
         entrypoint = f'PATH="$PATH":{shlex.quote(str(Path(sys.executable).parent))} exec farm job {VERSION}'
         metadata = {_RUN_KEY: run.model_dump_json(include=_RUN_FIELDS)} if run else {}
         environment = {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_GRACE_S), "RAY_JOB_STOP_SIGNAL": "SIGTERM"}
+        environment |= {REPORT_URL: url} if (url := reports_url()) else {}  # for the metrics, which the head pushes
         self._client.submit(job_id, entrypoint, package.getvalue(), metadata, environment)
         return job_id
 
@@ -116,6 +119,6 @@ class Head:
 
 
 @contextmanager
-def connect(address: str) -> Iterator[Head]:
-    with closing(JobsClient(parse_url(address))) as client:
+def connect(address: str, patience: Patience | None = None) -> Iterator[Head]:
+    with closing(JobsClient(parse_url(address), patience)) as client:
         yield Head(client)

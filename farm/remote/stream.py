@@ -9,7 +9,8 @@ from contextlib import closing
 
 from farm.base.errors import ExitCode, FarmError
 from farm.base.text import duration_text, one_line
-from farm.remote.client import JobsClient, RayJob, Unreachable
+from farm.remote.client import JobsClient, RayJob
+from farm.remote.patience import Unreachable
 from farm.remote.wire import Began, Chunk, JobEnded, decode
 
 # A job writes to its log every ten seconds, so a silence this long means that the connection has died.

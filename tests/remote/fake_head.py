@@ -10,8 +10,9 @@ from unittest import mock
 
 from farm.base.version import VERSION
 from farm.record.events import Finished
-from farm.remote.client import RayJob, Unreachable
+from farm.remote.client import RayJob
 from farm.remote.job import serve
+from farm.remote.patience import Unreachable
 from farm.remote.relay import Relay
 from farm.store.journal import JournalWriter
 from tests.support.records import attempted, plan_of, planned, ready

@@ -80,7 +80,7 @@ def test_a_bad_url_is_refused_unquoted(typed):
 def test_a_wrong_address_gets_one_line_without_its_password(server, answer, exit_code, message):
     server.answer = lambda headers: answer
     host = server.host if answer else f"127.0.0.1:{free_port()}"
-    done = invoke("submit", "--suite", "smoke", "--address", f"http://me:hunter2@{host}")
+    done = invoke("submit", "--suite", "smoke", "--address", f"http://me:hunter2@{host}", "--reconnect", "0.001ms")
     (line,) = done.output.splitlines()
     assert (done.exit_code, message in line, "hunter2" in line) == (exit_code, True, False), line
     assert not Path("farm-runs").exists()

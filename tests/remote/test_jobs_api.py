@@ -1,11 +1,11 @@
 """Submits through the Jobs API of a token-protected `ray start` cluster, whose CPU stands in for its GPUs."""
 
+import io
 import json
 import random
 import signal
-import socket
-import threading
-from contextlib import closing, suppress
+import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,6 +16,7 @@ from tests.support.c_libraries import EXAMPLES, build
 from tests.support.clusters import JobsCluster, free_port
 from tests.support.commands import KERNELS, invoke, journal_has, read_summary, start_farm, verdicts_by_name, wait_until
 from tests.support.kernels import WAIT, WRONG
+from tests.support.proxy import Proxy
 
 pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("jobs-api")]
 ON_ONE_DEVICE = ["--arch", "gfx942", "--no-timing", "--workers", 1, "--blame-budget", 0]
@@ -34,38 +35,6 @@ def cluster(started_cluster, monkeypatch, tmp_path):
     monkeypatch.setenv("FARM_ADDRESS", started_cluster.url)
     monkeypatch.setenv("RAY_AUTH_TOKEN", started_cluster.token)
     return started_cluster
-
-
-class Proxy:
-    """Takes a login in front of the dashboard, and can cut every connection."""
-
-    def __init__(self, url):
-        self._server, self._sockets = socket.create_server(("127.0.0.1", 0)), []
-        self.host = f"127.0.0.1:{self._server.getsockname()[1]}"
-        threading.Thread(target=self._accept, args=(int(url.rpartition(":")[2]),), daemon=True).start()
-
-    def _accept(self, port):
-        with suppress(OSError):
-            while True:
-                pair = self._server.accept()[0], socket.create_connection(("127.0.0.1", port))
-                self._sockets += pair
-                for ends in (pair, pair[::-1]):
-                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
-
-    def _carry(self, source, target):
-        with suppress(OSError):
-            while data := source.recv(2**16):
-                target.sendall(data.replace(b"Authorization: Basic", b"Login: Basic"))
-            target.shutdown(socket.SHUT_WR)
-
-    def cut(self):
-        for one in self._sockets[:]:
-            with suppress(OSError), one:
-                one.shutdown(socket.SHUT_RDWR)
-
-    def close(self):
-        self._server.close()
-        self.cut()
 
 
 @pytest.mark.parametrize(("token", "message"), [("", "asks for a token"), ("wrong", "refused the token in RAY_AUTH")])
@@ -110,6 +79,16 @@ def test_a_submit_takes_its_files_along_survives_a_cut_and_leaks_no_secret(clust
     for secret in (b"hunter2", cluster.token.encode()):
         assert secret not in on_show + submit.output.encode()
         assert [path for path in files if secret in path.read_bytes()] == []
+
+
+def test_a_job_whose_submission_is_repeated_runs_once(cluster, tmp_path):
+    with zipfile.ZipFile(package := io.BytesIO(), "w") as files:
+        files.writestr("empty", "")
+    with closing(JobsClient(parse_url(cluster.url))) as client:
+        for _ in range(2):  # as when the first answer is lost
+            client.submit("once", f"echo ran >> {tmp_path}/count", package.getvalue(), {}, {})
+        wait_until(lambda: not client.job("once").is_going)
+    assert (tmp_path / "count").read_text() == "ran\n"
 
 
 def test_a_library_of_several_megabytes_travels_with_the_job(cluster, write):

@@ -15,10 +15,12 @@ from farm.report.findings.hunt import HUNT_VERDICTS, hunt_paths
 from farm.report.metrics.devices import device_gauges
 from farm.report.metrics.names import LAST_START, LAST_SUCCESS, Gauge, Group, labelled, registry_of, suite_labels
 from farm.results.compare.types import CaseChange, Change, Comparison
+from farm.results.summary.margins import closest_passes
 from farm.results.summary.types import Result, Summary, count_verdicts
 
 # In each group, only this many cases get series of their own: failures first, then regressions, then the largest.
 MAX_CASES_WITH_SERIES = 1000
+MAX_FINDINGS_WITH_SERIES = 20
 _INFO_VERSIONS = ("farm", "torch", "rocm", "cuda", "hipblaslt", "rocblas", "cublas")
 
 
@@ -50,7 +52,7 @@ def _gauges(summary: Summary, group: Group) -> Iterator[Gauge]:
 
     hunt = next((path for path in hunt_paths(summary) if (path.arch, path.kernel) == group[1:]), None)
     yield from (Gauge("farm_hunt_cases", {"verdict": word}, getattr(hunt, word)) for word in HUNT_VERDICTS if hunt)
-    yield Gauge("farm_findings", {}, _count_findings(summary, group, ran))
+    yield from _finding_gauges(summary, group, ran)
 
     has_run = bool(ran if summary.suites else hunt and hunt.tried)
     has_failed = any(result.verdict.is_failure for result in ran) or bool(hunt and hunt.failed)
@@ -65,16 +67,29 @@ def _gauges(summary: Summary, group: Group) -> Iterator[Gauge]:
     yield from _setup_gauges(summary, group.arch, group.kernel, ran)
     yield from device_gauges(summary, group.arch, ran)
     yield from _dtype_gauges(ran)
+    yield from _closest_pass_gauges(ran)
     if summary.comparison:  # without a baseline, "0 regressions" would be a claim that nothing backs
         yield from _comparison_gauges(summary.comparison, group, changes)
     yield from _capped_case_gauges(ran, regressions)
 
 
-def _count_findings(summary: Summary, group: Group, ran: Sequence[Result]) -> int:
-    """Count the findings that explain a failure of the group's suite or of the hunt."""
-    numbers = {result.finding for result in ran}
+def _finding_gauges(summary: Summary, group: Group, ran: Sequence[Result]) -> Iterator[Gauge]:
+    """Yield the gauges of the findings that explain a failure of the group's suite or of the hunt."""
+    explained = Counter(result.finding for result in ran)
     own = (one for one in summary.findings if one.kernel == group.kernel and group.arch in one.archs)
-    return sum(one.number in numbers or bool(one.hunted) for one in own)
+    findings = [one for one in own if explained[one.number] or one.hunted]
+    yield Gauge("farm_findings", {}, len(findings))
+    for one in findings[:MAX_FINDINGS_WITH_SERIES]:
+        words = {"smallest": one.result.label, "trigger": one.trigger, "cause": one.cause or ""}
+        labels = {"finding": str(one.number)} | {key: one_line(text, limit=200) for key, text in words.items()}
+        yield Gauge("farm_finding_cases", labels, explained[one.number] + one.hunted)
+
+
+def _closest_pass_gauges(ran: Sequence[Result]) -> Iterator[Gauge]:
+    results = {result.case_id: result for result in ran}
+    for close in closest_passes(ran):
+        result = results[close.case_id]
+        yield Gauge("farm_case_allowance_used_ratio", _case_labels(result, result.case["dtype"]), close.allowance_used)
 
 
 def _is_red_beyond_its_cases(summary: Summary, arch: str) -> bool:

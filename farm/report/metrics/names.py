@@ -1,7 +1,7 @@
 """Lists every metric that farm has, and converts gauges into what prometheus_client sends or writes.
 
-A *group* is one suite that was asked for, on one arch, with one kernel. No label holds a run id or an error's text,
-since each new value would be a new series for ever.
+A *group* is one suite that was asked for, on one arch, with one kernel. Each new value of a label is a new series for
+ever, so no label holds an error's text, and only the gauges of links.py hold a run id.
 """
 
 import math
@@ -24,6 +24,7 @@ HELP = {
     "farm_cases_covered": "Cases that ran on the kernel's own path, without falling back to another.",
     "farm_cases_without_series": "Cases that got no per-case series because of the cap.",
     "farm_findings": "Bugs that explain the failures of the suite or of the hunt.",
+    "farm_finding_cases": "Failed cases that one finding explains.",
     "farm_hunt_cases": "Cases of the hunt by verdict.",
     "farm_devices": "Devices that ran a case.",
     "farm_run_success": "1 if something ran, nothing failed or regressed, and nothing was left unrun.",
@@ -31,6 +32,8 @@ HELP = {
     LAST_START: "When the run began.",
     "farm_last_completion_timestamp_seconds": "When the run ended, whatever its result.",
     LAST_SUCCESS: "When the last successful run ended.",
+    "farm_report_timestamp_seconds": "When the run began, with the labels that lead to its report.",
+    "farm_lost_run_timestamp_seconds": "When the last run began whose submitter got no result from the head.",
     "farm_run_info": "The device models and versions that the run used.",
     "farm_best_flops_per_second": "The fastest case of a dtype.",
     "farm_mean_flops_per_second": "The geometric mean over the timed cases of a dtype.",
@@ -54,6 +57,7 @@ HELP = {
     "farm_case_bytes_per_second": "Operand traffic at the median time.",
     "farm_case_roofline_ratio": "Throughput as a share of what the model's peaks allow.",
     "farm_case_error_over_bound_ratio": "The largest error found, as a share of what is allowed.",
+    "farm_case_allowance_used_ratio": "For the closest passes, the share of their allowance that they used.",
     "farm_progress_cases_planned": "Cases that the run under way has to run.",
     "farm_progress_cases_finished": "Cases that it has run.",
     "farm_progress_cases_failed": "Cases that have failed so far.",

@@ -22,12 +22,15 @@ from farm.gemm.archs import is_arch, parse_selector
 from farm.record.events import Event
 from farm.record.fleet import ANY_GPU
 from farm.record.plan import Plan
+from farm.record.request import Request as RunRequest
 from farm.report.metrics.gauges import gauges_by_group
 from farm.report.metrics.jobs import ALL_JOBS, PROGRESS, SUCCESS, job_of
-from farm.report.metrics.names import LAST_START, LAST_SUCCESS, Gauge, Group, registry_of, suite_labels
+from farm.report.metrics.links import lost_run_gauge, report_gauge
+from farm.report.metrics.names import LAST_START, LAST_SUCCESS, Gauge, Group, labelled, registry_of, suite_labels
 from farm.report.metrics.pushgateway_http import answer_to, send
 from farm.report.metrics.pushgateway_progress import ProgressPusher
 from farm.results.summary.types import Summary
+from farm.store.runs import StoredRun
 
 # One request may take this long, from connecting to the last byte of its answer.
 REQUEST_LIMIT_S = 15.0
@@ -85,7 +88,8 @@ class Pushgateway:
             if stamps.get((job, group), 0) > summary.started_at.timestamp():
                 kept.append(group)
             else:
-                self._send(job, group, [gauge for gauge in gauges if gauge.name != LAST_SUCCESS], deadline)
+                link = labelled([report_gauge(summary)], group, simulated=summary.simulated)
+                self._send(job, group, [gauge for gauge in gauges if gauge.name != LAST_SUCCESS] + link, deadline)
             success = [gauge for gauge in gauges if gauge.name == LAST_SUCCESS]
             if success and stamps.get((job + SUCCESS, group), 0) < summary.finished_at.timestamp():
                 self._send(job + SUCCESS, group, success, deadline)
@@ -96,6 +100,17 @@ class Pushgateway:
             for group in (*groups, *absent):  # a run that was killed left its progress behind
                 self._try_send(job + PROGRESS, group, [], deadline)
         return kept
+
+    def push_loss(self, run: StoredRun, request: RunRequest) -> None:
+        """Record that a run was sent to a head, or was meant to be, and that no result came back.
+
+        The loss has a group of its own for each suite, so it replaces no results, and the head may still push the
+        run's. Nothing deletes it: the alert and the dashboards ignore a loss once a run has ended after it began.
+        """
+        job, suites = job_of(request, run.suites, simulated=run.simulated), suite_labels(run.suites)
+        deadline = _deadline_for(len(suites))
+        for group in (Group(suite, arch="any", kernel="any") for suite in suites):
+            self._send(job, group, labelled([lost_run_gauge(run)], group, simulated=run.simulated), deadline)
 
     def forget(self, wanted: Mapping[str, str]) -> list[tuple[str, Group]]:
         """Delete those of farm's groups that have all these labels, and return them with their jobs."""
