@@ -12,7 +12,7 @@ PYTEST := scripts/without-network $(BIN)/pytest -n 2 --dist loadgroup
 # Or each of the hundreds of processes that tests and benchmarks start would compile farm again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-clusters capture-check lint bench gpu-check install
+.PHONY: run test test-slow test-clusters capture-check lint bench gpu-check image-check install
 
 run: $(INSTALLED)
 	$(BIN)/farm submit --suite all $(ARGS)
@@ -45,6 +45,9 @@ bench: $(INSTALLED)
 
 gpu-check: $(INSTALLED)
 	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
+
+image-check:
+	TORCH_INDEX='$(TORCH_INDEX)' scripts/check-image
 
 install: $(INSTALLED)
 

@@ -4,6 +4,8 @@
 ARG BASE=rocm/pytorch:rocm7.2.4_ubuntu24.04_py3.12_pytorch_release_2.10.0
 FROM ${BASE}
 USER root
+# farm must go into the Python that has torch, even if that is the system's own, which pip refuses by default.
+ARG PIP_BREAK_SYSTEM_PACKAGES=1
 
 # Without amdsmi, Ray sees no AMD GPU. It must match the base's ROCm, which ships its source.
 ARG AMDSMI=/opt/rocm/share/amd_smi
