@@ -1,5 +1,5 @@
-# Prometheus, a Pushgateway and Grafana, with farm's alerts and dashboards: see docs/deploy.md.
-#   GRAFANA_PASSWORD=... docker compose -f deploy/compose.yaml up -d
+# Prometheus, a Pushgateway, Alertmanager and Grafana, with farm's alerts and dashboards: see docs/deploy.md.
+#   GRAFANA_PASSWORD=... FARM_ALERT_URL=... docker compose -f deploy/compose.yaml up -d
 # The ports are open to this machine only. FARM_BIND=ADDRESS opens the gateway, which has no login, and Grafana there.
 name: farm
 
@@ -23,6 +23,38 @@ services:
       - prometheus:/prometheus
     restart: unless-stopped
 
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --cluster.listen-address=  # it has no peers
+    ports: ["127.0.0.1:9093:9093"]
+    secrets: [alert_url]
+    volumes:
+      - ./alertmanager:/etc/alertmanager:ro
+      - alertmanager:/alertmanager
+    restart: unless-stopped
+
+  # It serves the runs folder, so it starts only with `--profile reports`, on the machine that has that folder.
+  # It has no login. FARM_REPORT_BIND=ADDRESS opens it there.
+  reports:
+    image: nginxinc/nginx-unprivileged:1.28-alpine
+    profiles: [reports]
+    entrypoint: [nginx, -c, /etc/farm/reports/nginx.conf]
+    ports: ["${FARM_REPORT_BIND:-127.0.0.1}:8088:8088"]
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    volumes:
+      - ./reports:/etc/farm/reports:ro
+      - type: bind
+        source: ${FARM_RUNS_DIR:-/var/lib/farm/runs}
+        target: /runs
+        read_only: true
+        bind: {create_host_path: false}  # Docker would make it root's, and the head could not write there
+    restart: unless-stopped
+
   grafana:
     image: grafana/grafana:12.3.1
     environment:
@@ -35,7 +67,12 @@ services:
       - grafana:/var/lib/grafana
     restart: unless-stopped
 
+secrets:
+  alert_url:
+    environment: FARM_ALERT_URL
+
 volumes:
   pushgateway:
   prometheus:
+  alertmanager:
   grafana:

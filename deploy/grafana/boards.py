@@ -5,10 +5,12 @@ from deploy.grafana.panels import (
     PLAIN,
     ZERO_IS_GOOD,
     Column,
+    Steps,
     bars,
     choice,
     dashboard_json,
     number,
+    reports,
     rows,
     timeline,
     trend,
@@ -28,7 +30,12 @@ CASE, CASE_LEGEND = "arch, kernel, name, shape, case_id", "{{arch}} {{kernel}} {
 DTYPE, DTYPE_LEGEND = f"{GROUP}, dtype", GROUP_LEGEND + " {{dtype}}"
 FAILED = f'sum by ({GROUP}) (farm_cases{{{NIGHTLY}, verdict=~"mismatch|crashed|timeout|error|slow"}})'
 AGE = f"time() - farm_last_completion_timestamp_seconds{{{NIGHTLY}}}"
-WITHIN_A_DAY = ((None, "green"), (28 * 3600, "red"))
+STALE_S = 28 * 3600
+WITHIN_A_DAY = ((0, "green"), (STALE_S, "red"))
+# This has a series while the newest run of a suite has no result, as for the alert FarmRunLost. A loss has no arch.
+_LOSS = 'max by (suite) (farm_lost_run_timestamp_seconds{job="$job", suite=~"$suite"})'
+LOST = f'({_LOSS} unless {_LOSS} <= max by (suite) (farm_last_completion_timestamp_seconds{{job="$job"}}))'
+REPORTS = f"farm_report_timestamp_seconds{{{NIGHTLY}}}"
 
 
 def _choices() -> list[object]:
@@ -42,8 +49,14 @@ def _cases(verdict: str) -> str:
 
 
 def fleet() -> str:
+    def count(title: str, expression: str, steps: Steps, empty: str = "no result") -> object:
+        # The counts of the night before must not pass for those of a run that was lost.
+        return number(title, f"sum({expression}) unless on () {LOST}", steps=steps, empty=empty)
+
+    success = f"farm_run_success{{{NIGHTLY}}}"
+    green = f"0 * {success} and on (suite) {LOST} or 0 * ({AGE} > {STALE_S}) or {success}"
     grid = [
-        Column("green", f"farm_run_success{{{NIGHTLY}}}", "bool_yes_no", ONE_IS_GOOD),
+        Column("green", green, "bool_yes_no", ONE_IS_GOOD),
         Column("planned", f"farm_cases_planned{{{NIGHTLY}}}"),
         Column("passed", _cases("passed")),
         Column("failed", FAILED, steps=ZERO_IS_GOOD),
@@ -59,18 +72,31 @@ def fleet() -> str:
     )
     # Each suite of a run carries the same tally of its hunt.
     hunted = f"max by (arch, kernel, verdict) (farm_hunt_cases{{{NIGHTLY}}})"
+    tally = [
+        Column(
+            word, f'farm_hunt_cases{{{NIGHTLY}, verdict="{word}"}}', steps=ZERO_IS_GOOD if word == "failed" else PLAIN
+        )
+        for word in ("passed", "failed", "known", "unsupported")
+    ]
+    explained = Column("failures", f"farm_finding_cases{{{NIGHTLY}}}", steps=ZERO_IS_GOOD)
+    closest = f"sort_desc(topk(10, max by ({CASE}) (farm_case_allowance_used_ratio{{{NIGHTLY}}})))"
+    close = ((0, "blue"), (0.8, "orange"))
     versions = "arch, model, torch, rocm, hipblaslt, rocblas, cuda, cublas, farm"
     panels = [
-        number("All green", f"min(farm_run_success{{{NIGHTLY}}})", "bool_yes_no", ONE_IS_GOOD),
-        number("Failed", f"sum({FAILED})", steps=ZERO_IS_GOOD),
-        number("Not run", f"sum({_cases('not_run')})", steps=ZERO_IS_GOOD),
-        number("Regressions", f"sum(farm_regressions{{{NIGHTLY}}})", steps=ZERO_IS_GOOD, empty="no baseline"),
-        number("Passed", f"sum({_cases('passed')})"),
+        number("All green", f"min({green} or 0 * {LOST})", "bool_yes_no", ONE_IS_GOOD),
+        count("Failed", FAILED, ZERO_IS_GOOD),
+        count("Not run", _cases("not_run"), ZERO_IS_GOOD),
+        count("Regressions", f"farm_regressions{{{NIGHTLY}}}", ZERO_IS_GOOD, "not compared"),
+        count("Passed", _cases("passed"), PLAIN),
         number("Oldest result", f"max({AGE})", "s", WITHIN_A_DAY),
+        reports("Reports", REPORTS),
         rows("The last run", GROUP, grid),
-        timeline("Night by night", f"min by ({GROUP}) (farm_run_success{{{NIGHTLY}}})", GROUP_LEGEND, "red", "green"),
+        timeline("Night by night", f"min by ({GROUP}) ({green})", GROUP_LEGEND, "red", "green"),
+        rows("Findings of the last run", "finding, arch, kernel, smallest, trigger, cause", [explained], "no finding"),
+        rows("The last hunt", "arch, kernel", tally, "no hunt", span=12),
+        bars("The closest passes, by their share of the allowed error", closest, CASE_LEGEND, close, "no pass"),
         rows("Failing cases", f"verdict, {CASE}", [Column("", f"farm_case_failed{{{NIGHTLY}}}")], "none failed"),
-        bars("Running now", f"{done} / ({planned} > 0)", GROUP_LEGEND, ((None, "blue"),), "nothing is running"),
+        bars("Running now", f"{done} / ({planned} > 0)", GROUP_LEGEND, ((0, "blue"),), "nothing is running"),
         trend("Findings", f"max by ({GROUP}) (farm_findings{{{NIGHTLY}}})", GROUP_LEGEND),
         trend("Hunted cases", hunted, "{{arch}} {{kernel}} {{verdict}}"),
         trend("Failed cases", FAILED, GROUP_LEGEND),
@@ -120,6 +146,7 @@ def performance() -> str:
             GROUP_LEGEND,
         ),
         rows("Cases of the last run", CASE, cases),
+        reports("Reports", REPORTS),
     ]
     variables = [
         *_choices(),
@@ -142,7 +169,7 @@ def devices() -> str:
         Column("failures blamed on it", f"farm_device_cases_blamed{{{DEVICES}}}", steps=ZERO_IS_GOOD),
         Column("speed relative to peers", speed, "percentunit"),
     ]
-    slow = ((None, "red"), (1 / 1.2, "yellow"), (0.95, "green"))
+    slow = ((0, "red"), (1 / 1.2, "yellow"), (0.95, "green"))
     not_good = f'count(count by (device) (farm_device_qualification{{{DEVICES}, verdict!="good"}}))'
     not_vouched = f"{not_good} or 0 * count(farm_device_qualification{{{DEVICES}}})"
     panels = [
@@ -151,7 +178,7 @@ def devices() -> str:
         number("Did not qualify", not_vouched, steps=ZERO_IS_GOOD, empty="no qualify"),
         number("Slowest, relative to peers", f"min({speed})", "percentunit", slow, "no qualify"),
         number("Hottest", f"max(farm_device_temperature_celsius{{{DEVICES}}})", "celsius", PLAIN, "not reported"),
-        number("Since the last qualify", qualified, "s", ((None, "green"), (8 * 86400, "red")), "no qualify"),
+        number("Since the last qualify", qualified, "s", ((0, "green"), (8 * 86400, "red")), "no qualify"),
         rows("Devices", "device, arch, model", grid),
         bars("The slowest against their peers", f"sort(bottomk(10, {speed}))", "{{device}}", slow, "no qualify", 1.2),
         trend("Devices qualified", f"max by (arch) (farm_devices{{{QUALIFIED}}})", "{{arch}}"),
@@ -160,6 +187,7 @@ def devices() -> str:
         by_device("Clock", "farm_device_clock_hertz", "hertz"),
         by_device("Power", "farm_device_power_watts", "watt"),
         by_device("Temperature", "farm_device_temperature_celsius", "celsius"),
+        reports("Reports of farm qualify", f"farm_report_timestamp_seconds{{{QUALIFIED}}}"),
     ]
     hosts = choice("host", f'farm_device_cases{{job=~"${{job}}(_qualify)?", {_CHOSEN}}}')
     return dashboard_json("farm-devices", "farm: device health", "now-30d", [*_choices(), hosts], panels)

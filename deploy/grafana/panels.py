@@ -1,6 +1,7 @@
 """Builds the panels that boards.py uses, and the dashboard around them, with Grafana's own SDK."""
 
 import json
+import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any, NamedTuple
@@ -22,11 +23,11 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 _SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 _LATEST = common.ReduceDataOptions().calcs(["lastNotNull"])
-# Each step is the value from which a colour applies, and that colour.
-Steps = Sequence[tuple[float | None, str]]
-PLAIN: Steps = ((None, "text"),)
-ZERO_IS_GOOD: Steps = ((None, "green"), (1, "red"))
-ONE_IS_GOOD: Steps = ((None, "red"), (1, "green"))
+# Each step is the value from which a colour applies, and that colour. What has no value gets none of them.
+Steps = Sequence[tuple[float, str]]
+PLAIN: Steps = ()
+ZERO_IS_GOOD: Steps = ((0, "green"), (1, "red"))
+ONE_IS_GOOD: Steps = ((0, "red"), (1, "green"))
 
 
 class Column(NamedTuple):
@@ -60,6 +61,8 @@ def timeline(title: str, expression: str, legend: str, bad: str, good: str) -> A
 def bars(title: str, expression: str, legend: str, steps: Steps, empty: str, most: float = 1) -> Any:
     panel = bargauge.Panel().orientation(options.VizOrientation.HORIZONTAL).thresholds(_thresholds(steps))
     panel.unit("percentunit").min(0).max(most).no_value(empty).reduce_options(_LATEST)
+    # Without a name of its own, the only bar of a panel is shown with none.
+    panel.display_name(re.sub(r"{{(\w+)}}", r"${__field.labels.\1}", legend))
     return _with_queries(panel, title, [_query(expression).instant().legend_format(legend)], span=12)
 
 
@@ -84,6 +87,21 @@ def rows(title: str, by: str, columns: Sequence[Column], empty: str = "no run", 
         }
         panel.override_by_name(column.title, [models.DynamicConfigValue(*setting) for setting in look.items()])
     return _with_queries(panel, title, queries, span)
+
+
+def reports(title: str, selector: str) -> Any:
+    """Return a table of the runs in the dashboard's time range, newest first, in which each id opens its report."""
+    started = Column("started", f"1000 * max_over_time({selector}[$__range])", "dateTimeAsIso")
+    panel = rows(title, "run_id, result, reports_url", [started]).height(6)
+    server = "${__data.fields.reports_url:raw}"
+    for field, words, url in (
+        ("run_id", "Open the report", server + "/${__data.fields.run_id}/report.html"),
+        ("reports_url", "List all runs", server + "/"),
+    ):
+        link = {"title": words, "url": url, "targetBlank": True}
+        panel.override_by_name(field, [models.DynamicConfigValue("links", [link])])
+    panel.description("A run's id opens its report, if the run was submitted with FARM_REPORT_URL.")
+    return panel.sort_by([common.TableSortByFieldState().display_name("started").desc(True)])
 
 
 def choice(label: str, selector: str) -> Any:
@@ -119,4 +137,5 @@ def _query(expression: str) -> Any:
 
 def _thresholds(steps: Steps) -> Any:
     config = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE)
-    return config.steps([models.Threshold(*step) for step in steps])
+    # Grafana gives the first step's colour to a panel or a cell without data, so that step must claim nothing.
+    return config.steps([models.Threshold(None, "text"), *(models.Threshold(*step) for step in steps)])

@@ -38,6 +38,10 @@ tests:
       - {series: 'farm_cases{job="farm",suite="all",arch="gfx942",kernel="torch",verdict="mismatch"}', values: 2 2 0}
       - {series: 'farm_cases{job="farm",suite="all",arch="gfx942",kernel="torch",verdict="crashed"}', values: 1 1 0}
       - {series: 'farm_regressions{job="farm",suite="all",arch="gfx942",kernel="torch"}', values: 3 0 0}
+      - series: 'farm_report_timestamp_seconds{job="farm",suite="all",arch="gfx942",kernel="torch",run_id="r1",reports_url="https://r"}'
+        values: 0 0 0
+      - series: 'farm_report_timestamp_seconds{job="farm_adhoc",suite="all",arch="gfx942",kernel="torch",run_id="r2",reports_url="http://laptop"}'
+        values: 9 9 9
       - {series: 'farm_case_regressed{job="farm",suite="all",arch="gfx942",kernel="torch",change="broken"}', values: 1 stale}
       - {series: 'farm_run_success{job="farm",suite="all",arch="gfx942",kernel="torch"}', values: 0 0 1}
     promql_expr_test:
@@ -48,10 +52,13 @@ tests:
       - eval_time: 4m
         alertname: FarmCasesFailing
         exp_alerts:
-          - exp_labels: {severity: critical, suite: all, arch: gfx942, kernel: torch}
+          - exp_labels: {severity: critical, job: farm, suite: all, arch: gfx942, kernel: torch}
             exp_annotations:
               summary: "all on gfx942 has failing cases: 3"
-              description: Find the run in `farm runs`. `farm show RUN` has the findings, and says whether the software or a card is to blame.
+              description: "`farm show RUN` has the findings, and says whether the software or a card is to blame."
+              run_id: r1
+              report_url: https://r/r1/report.html
+              runbook_url: https://r/runbook.html#farmcasesfailing
 
   - name: a night that is red only because of its hunt raises one alert, however many suites it has
     interval: 4m
@@ -127,6 +134,29 @@ tests:
             exp_annotations:
               summary: a/0 (gfx942) is wrong, or slower than its peers
               description: Keep it out with `--exclude-device a/0`, and check it with `farm qualify --node a --soak 10m`.
+              run_id: ""
+              report_url: ""
+              runbook_url: docs/runbook.md#farmdevicebad
+
+  - name: a lost run is red until a run of its own job and suite ends after it began
+    interval: 4m
+    input_series:
+      - {series: 'farm_last_completion_timestamp_seconds{job="farm",suite="all",arch="gfx942"}', values: 0 0 0 700}
+      - {series: 'farm_lost_run_timestamp_seconds{job="farm",suite="all",arch="any"}', values: _ 100 100 100}
+      - {series: 'farm_last_completion_timestamp_seconds{job="farm",suite="llm",arch="gfx942"}', values: 0 0 400 400}
+      - {series: 'farm_last_completion_timestamp_seconds{job="farm_qualify",suite="all",arch="gfx942"}', values: 0 0 400 400}
+      - {series: 'farm_lost_run_timestamp_seconds{job="farm_adhoc",suite="all",arch="any"}', values: 50 50 50 50}
+    promql_expr_test:
+      - {eval_time: 0m, expr: *firing, exp_samples: []}
+      - {eval_time: 8m, expr: *firing, exp_samples: [{labels: '{alertname="FarmRunLost"}', value: 1}]}
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+
+  - name: the very first run is lost
+    interval: 4m
+    input_series:
+      - {series: 'farm_lost_run_timestamp_seconds{job="farm",suite="all",arch="any"}', values: "0"}
+    promql_expr_test:
+      - {eval_time: 0m, expr: *firing, exp_samples: [{labels: '{alertname="FarmRunLost"}', value: 1}]}
 
   - name: a run is stuck an hour after its last result, however long it has run
     interval: 4m

@@ -22,7 +22,7 @@ items:
               labels: {farm/role: submitter}
             spec:
               containers:
-                - command: [farm, submit, --strict, --baseline=latest, --arch=$(ARCHS), --wait-for-nodes=10m, --no-overlap]
+                - command: [farm, submit, --strict, --baseline=accepted, --arch=$(ARCHS), --wait-for-nodes=10m, --reconnect=10m, --no-overlap]
                   args: [--suite=all, --hunt=30m]
                   <<: &submitter
                     name: farm
@@ -33,6 +33,9 @@ items:
                       - {name: FARM_PUSHGATEWAY, value: "http://farm-pushgateway:9091"}
                       - name: RAY_AUTH_TOKEN
                         valueFrom: {secretKeyRef: {name: farm, key: auth_token}}
+                      - {name: FARM_REPORT_URL, value: "http://127.0.0.1:8088"}
+                      - name: FARM_NOTIFY
+                        valueFrom: {secretKeyRef: {name: farm-notify, key: urls, optional: true}}
                       - {name: HOME, value: /tmp}
                     workingDir: /tmp
                     resources:
@@ -73,7 +76,7 @@ items:
             metadata: *labels
             spec:
               containers:
-                - command: [farm, qualify, --strict, --arch=$(ARCHS), --wait-for-nodes=10m, --no-overlap]
+                - command: [farm, qualify, --strict, --arch=$(ARCHS), --wait-for-nodes=10m, --reconnect=10m, --no-overlap]
                   args: [--suite=all]
                   <<: *submitter
               <<: *pod

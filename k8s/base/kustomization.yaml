@@ -6,4 +6,6 @@ resources:
   - raycluster.yaml
   - cronjobs.yaml
   - pushgateway.yaml
+  - reports.yaml
+  - ../../deploy/reports
   - networkpolicies.yaml

@@ -19,6 +19,23 @@ spec:
             matchExpressions:
               - {key: farm/role, operator: In, values: [ray, pushgateway]}
 ---
+# The CronJobs send FARM_NOTIFY's messages themselves. They run no kernel, and Ray's pods, which do, stay closed.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: farm-notify
+spec:
+  podSelector:
+    matchLabels: {farm/role: submitter}
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}  # not a cloud's metadata service
+        - ipBlock: {cidr: "2000::/3"}
+        - namespaceSelector: {}  # some network plugins match no pod by its address
+      ports:
+        - {port: 443}
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

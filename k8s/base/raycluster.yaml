@@ -3,12 +3,14 @@ apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
   name: farm
+  labels: {farm/role: ray}
 spec:
   rayVersion: 2.61.0
   # KubeRay makes a Secret named farm with a random auth_token, unless there is one, and gives it to Ray's pods.
   authOptions:
     mode: token
-  # Or a new image would reach the CronJobs and not the cluster.
+  # Or a new image would reach the CronJobs and not the cluster, and a green night would vouch for the old one.
+  # KubeRay then restarts every pod on any change to this spec but `replicas`. k8s/apply asks before it makes one.
   upgradeStrategy:
     type: Recreate
   headGroupSpec:
@@ -44,9 +46,26 @@ spec:
               capabilities: {drop: [ALL]}
             volumeMounts:
               - {name: runs, mountPath: /runs}
+          # In the head's pod, since one machine at a time can mount the runs. It has no probe, which could only make
+          # the head unready.
+          - name: reports
+            image: nginxinc/nginx-unprivileged:1.28-alpine
+            command: [nginx, -c, /etc/farm/reports/nginx.conf]
+            resources:
+              requests: {cpu: 10m, memory: 32Mi}
+              limits: {memory: 128Mi}
+            securityContext:
+              <<: *unprivileged
+              readOnlyRootFilesystem: true
+            volumeMounts:
+              - {name: runs, mountPath: /runs, readOnly: true}
+              - {name: reports, mountPath: /etc/farm/reports, readOnly: true}
+              - {name: reports-scratch, mountPath: /tmp}
         volumes:
           - name: runs
             persistentVolumeClaim: {claimName: farm-runs}
+          - {name: reports, configMap: {name: farm-reports}}
+          - {name: reports-scratch, emptyDir: {}}
   workerGroupSpecs:
     - groupName: gfx942
       replicas: 0
@@ -63,7 +82,19 @@ spec:
                   - matchExpressions:
                       - key: amd.com/gpu.device-id  # MI300A, MI300X, MI308X, MI325X, and their virtual functions
                         operator: In
-                        values: ["74a0", "74a1", "74a2", "74a5", "74a8", "74a9", "74b5", "74b9", "74bd"]
+                        values: ["74a0", "74a1", "74a2", "74a5", "74a8", "74a9", "74b5", "74b6", "74b9", "74bc", "74bd"]
+                  # On a machine with two models of GPU, such as an integrated one, the labeller puts each id in a key.
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74a0, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74a1, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74a2, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74a5, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74a8, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74a9, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74b5, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74b6, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74b9, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74bc, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.74bd, operator: Exists}]
           <<: &worker
             serviceAccountName: farm
             securityContext:
@@ -100,9 +131,15 @@ spec:
               requiredDuringSchedulingIgnoredDuringExecution:
                 nodeSelectorTerms:
                   - matchExpressions:
-                      - key: amd.com/gpu.device-id  # MI350X, MI355X, and their virtual functions
+                      - key: amd.com/gpu.device-id  # MI350X, MI350P, MI355X, and their virtual functions
                         operator: In
-                        values: ["75a0", "75a3", "75b0", "75b3"]
+                        values: ["75a0", "75a3", "75a8", "75b0", "75b3", "75b8"]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.75a0, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.75a3, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.75a8, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.75b0, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.75b3, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.75b8, operator: Exists}]
           <<: *worker
     - groupName: gfx90a
       replicas: 0
@@ -119,6 +156,10 @@ spec:
                       - key: amd.com/gpu.device-id  # MI250X, MI250, MI210
                         operator: In
                         values: ["7408", "740c", "740f", "7410"]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.7408, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.740c, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.740f, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.7410, operator: Exists}]
           <<: *worker
     - groupName: gfx1100
       replicas: 0
@@ -134,7 +175,13 @@ spec:
                   - matchExpressions:
                       - key: amd.com/gpu.device-id  # Navi 3: RX 7900, W7900, W7800
                         operator: In
-                        values: ["744c", "7448", "744a", "745e"]
+                        values: ["7448", "7449", "744a", "744b", "744c", "745e"]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.7448, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.7449, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.744a, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.744b, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.744c, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.745e, operator: Exists}]
           <<: *worker
     - groupName: gfx1201
       replicas: 0
@@ -151,6 +198,8 @@ spec:
                       - key: amd.com/gpu.device-id  # Navi 4: RX 9070, R9700
                         operator: In
                         values: ["7550", "7551"]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.7550, operator: Exists}]
+                  - matchExpressions: [{key: amd.com/gpu.device-id.7551, operator: Exists}]
           <<: *worker
 ---
 # Only the head mounts it: workers send their results through Ray.

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import urlencode
@@ -18,14 +19,14 @@ from tests.support.commands import wait_until
 
 ROOT = Path(__file__).parents[2]
 _FROM_CONDA = ("etcd", "kube-apiserver", "kubectl", "docker-compose")
-_DEBIAN_PACKAGES = {"promtool": "prometheus", "systemd-analyze": "systemd"}
+_DEBIAN_PACKAGES = {"promtool": "prometheus", "systemd-analyze": "systemd", "node": "nodejs", "nginx": "nginx-light"}
 
 
 def program(name):
     remedy = (
         "scripts/install-kubernetes" if name in _FROM_CONDA else f"apt-get install {_DEBIAN_PACKAGES.get(name, name)}"
     )
-    path = f"{ROOT}/build/kubernetes/bin{os.pathsep}{os.environ['PATH']}"
+    path = f"{ROOT}/build/kubernetes/bin{os.pathsep}{os.environ['PATH']}{os.pathsep}/usr/sbin"
     return shutil.which(name, path=path) or pytest.skip(f"needs {name}: run `{remedy}`")
 
 
@@ -83,15 +84,43 @@ def pushgateway(*arguments):
 
 
 @contextmanager
-def prometheus(folder, gateway_url):
+def prometheus(folder, gateway_url, alertmanager_url=None):
     """With the shipped configuration and rules, but quicker. Gives a function that asks its API."""
     shipped = ROOT / "deploy/prometheus"
     shutil.copy(shipped / "alerts.yml", folder)
     config = (shipped / "prometheus.yml").read_text().replace("30s", "500ms")
+    config = config.replace('["alertmanager:9093"]', f"[{(alertmanager_url or '').removeprefix('http://')}]")
     (folder / "prometheus.yml").write_text(config.replace("pushgateway:9091", gateway_url.removeprefix("http://")))
     files = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"]
     with _serving_http("prometheus", *files) as url:
         yield lambda route, parameters: json.load(urlopen(f"{url}/api/v1/{route}?{urlencode(parameters)}"))["data"]
+
+
+def alertmanager(folder, hook_url):
+    """With the shipped routing, but quicker, and with `hook_url` as its secret. Gives its URL."""
+    (secret := folder / "alert_url").write_text(hook_url)
+    config = yaml.safe_load((ROOT / "deploy/alertmanager/alertmanager.yml").read_text())
+    config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
+    config["receivers"][0]["slack_configs"][0]["api_url_file"] = str(secret)
+    (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
+    files = [f"--config.file={folder}/alertmanager.yml", f"--storage.path={folder}/alertmanager"]
+    return _serving_http("prometheus-alertmanager", *files, "--cluster.listen-address=")
+
+
+@contextmanager
+def report_server(folder, runs_dir):
+    """nginx with the shipped configuration, its mounts replaced by folders. Gives the value of FARM_REPORT_URL."""
+    address, shipped = free_address(), ROOT / "deploy/reports"
+    config = (shipped / "nginx.conf").read_text().replace("/tmp/", f"{folder}/").replace("8088;", f"{address};")
+    config = re.sub(r"(?<= )/runs(?=/?;)", str(runs_dir), config).replace("/etc/farm/reports", str(shipped))
+    (folder / "nginx.conf").write_text(config)
+
+    def is_ready():
+        with suppress(OSError):
+            return urlopen(f"http://{address}/").status == 200
+
+    with serving("nginx", "-c", folder / "nginx.conf", "-g", "master_process off;", is_ready=is_ready):
+        yield f"http://{address}"
 
 
 @contextmanager

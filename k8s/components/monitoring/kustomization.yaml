@@ -5,6 +5,8 @@ resources:
   - servicemonitor.yaml
   - rules.yaml
   - ../../../deploy/grafana
+configurations:
+  - namespace-label.yaml
 replacements:
   - source: {kind: Site, fieldPath: prometheus.labels}
     targets:

@@ -48,3 +48,17 @@ replacements:
       - select: {kind: NetworkPolicy, name: farm-pushgateway}
         fieldPaths:
           - spec.ingress.0.from.0.namespaceSelector.matchLabels.[kubernetes.io/metadata.name]
+  - source: {kind: Site, fieldPath: imagePullSecrets}
+    targets:
+      - select: {kind: ServiceAccount}  # Kubernetes copies them from there to each pod
+        fieldPaths: [imagePullSecrets]
+        options: {create: true}
+  - source: {kind: Site, fieldPath: notifyPorts}
+    targets:
+      - select: {kind: NetworkPolicy, name: farm-notify}
+        fieldPaths: [spec.egress.0.ports]
+  - source: {kind: Site, fieldPath: reports.url}
+    targets:
+      - select: {kind: CronJob}
+        fieldPaths:
+          - spec.jobTemplate.spec.template.spec.containers.0.env.[name=FARM_REPORT_URL].value

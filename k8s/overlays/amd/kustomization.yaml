@@ -1,4 +1,4 @@
-# Edit this file and site.yaml, then: kubectl apply -k k8s/overlays/amd
+# Edit this file and site.yaml, then: k8s/apply k8s/overlays/amd
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: farm
@@ -19,3 +19,5 @@ components:
   - ../../components/site
   - ../../components/amd
   - ../../components/monitoring  # remove this line if you have no Prometheus Operator
+  # - ../../components/alert-routing    # sends the alerts to the web hook in the Secret farm-alerts
+  # - ../../components/reports-ingress  # opens the reports to whoever can reach your ingress controller

@@ -8,11 +8,13 @@ metadata:
 # One arch: that of the machines that nodeSelector picks.
 archs: sm90
 # One worker on each machine. It asks for these resources, so give all the GPUs that a machine has.
+# A change to any `resources` restarts the whole Ray cluster. A change to `machines` does not.
 workers:
   machines: 1
   resources: {requests: {cpu: 8}, limits: {nvidia.com/gpu: 8, memory: 128Gi}}
   # Labels of NVIDIA's GPU feature discovery.
   nodeSelector: {nvidia.com/gpu.compute.major: "9", nvidia.com/gpu.compute.minor: "0"}
+imagePullSecrets: [{name: farm-registry}]  # make this Secret only if your registry needs a login
 
 timeZone: Etc/UTC
 # `args` are flags of `farm submit` and `farm qualify`. Keep the two apart in time, or they share the GPUs.
@@ -28,6 +30,19 @@ qualify:
 runs:
   storage: 100Gi
   prune: [--older-than=180d, --keep=10]  # flags of a daily `farm prune`
+
+# The ports that the messages of the Secret farm-notify may go out to: those of web hooks and of mail.
+notifyPorts: [{port: 443}, {port: 80}, {port: 587}, {port: 465}, {port: 25}]
+
+reports:
+  # Where your browser finds the reports. Messages, alerts and dashboards link there.
+  url: http://127.0.0.1:8088  # kubectl -n farm port-forward service/farm-reports 8088
+  ingress:  # only for the component reports-ingress
+    host: farm.example.com
+    className: traefik
+    namespace: kube-system  # of the ingress controller's pods
+    # The server has no login, so ask your controller for one here.
+    annotations: {traefik.ingress.kubernetes.io/router.middlewares: farm-login@kubernetescrd}
 
 prometheus:
   namespace: monitoring  # which may reach the Pushgateway
