@@ -13,15 +13,16 @@ receivers:
       - api_url_file: /run/secrets/alert_url
         send_resolved: true
         title: "{{ .CommonLabels.alertname }} is {{ .Status }}"
+        fallback: "{{ .CommonLabels.alertname }} is {{ .Status }}"  # the default one quotes the labels as they are
         title_link: "{{ (index .Alerts 0).Annotations.report_url }}"
-        # A summary holds names that users chose. In angle brackets, one would be a mention or a link.
+        # A summary holds names that users chose. With these characters, one would be a mention, a link or markup.
         text: |
           {{ range .Alerts -}}
-          {{ if ne .Status $.Status }}Resolved: {{ end }}{{ reReplaceAll "[<>&`]" " " .Annotations.summary }}
+          {{ if ne .Status $.Status }}Resolved: {{ end }}{{ reReplaceAll "[<>&`@*~]" " " .Annotations.summary }}
           {{- with .Annotations.run_id }} (run {{ . }}){{ end }}
           {{- with .Annotations.report_url }} <{{ . }}|Report>{{ end }}
           {{ end -}}
           {{ with .Alerts.Firing }}{{ with (index . 0).Annotations -}}
-          {{ reReplaceAll "[<>&]" " " .description }}
+          {{ reReplaceAll "[<>&@]" " " .description }}
           Runbook: {{ .runbook_url }}
           {{- end }}{{ end }}

@@ -124,13 +124,14 @@ def test_a_head_that_is_gone_raises_an_alert_and_takes_the_green_away_until_a_ru
 
 
 def test_a_stale_night_is_not_green_and_an_odd_name_is_no_mention(watched):
-    odd = '<!channel> "a\\b"'
+    odd = '<!channel> @here *loud* "a\\b"'
     case = planned(1, suites=(odd,))
     plan = plan_of(gfx942=[case]).model_copy(update={"suites": (odd,)})
     watched.push("old", (plan, [ready(), attempted(case), Finished()]), hours_ago=29)
     assert watched.panels()["All green"].colour == "red"
-    text = watched.message_titled("FarmNightlyStale is firing")["text"]
-    assert ("<!channel>" in text, "!channel" in text, "(run old)" in text) == (False, True, True)
+    message = watched.message_titled("FarmNightlyStale is firing")
+    assert ("!channel" in message["text"], "(run old)" in message["text"]) == (True, True)
+    assert [word for word in ("<!channel>", "@here", "*loud*") if word in str(message)] == []
 
 
 def test_a_bad_device_leads_to_the_run_that_blamed_it_and_no_server_means_no_link(watched, monkeypatch):

@@ -16,10 +16,11 @@ spec:
     slackConfigs:
     - sendResolved: true
       title: '{{ .CommonLabels.alertname }} is {{ .Status }}'
+      fallback: '{{ .CommonLabels.alertname }} is {{ .Status }}'
       titleLink: '{{ (index .Alerts 0).Annotations.report_url }}'
       text: '{{ range .Alerts -}}
 
-        {{ if ne .Status $.Status }}Resolved: {{ end }}{{ reReplaceAll "[<>&`]" " " .Annotations.summary }}
+        {{ if ne .Status $.Status }}Resolved: {{ end }}{{ reReplaceAll "[<>&`@*~]" " " .Annotations.summary }}
 
         {{- with .Annotations.run_id }} (run {{ . }}){{ end }}
 
@@ -29,7 +30,7 @@ spec:
 
         {{ with .Alerts.Firing }}{{ with (index . 0).Annotations -}}
 
-        {{ reReplaceAll "[<>&]" " " .description }}
+        {{ reReplaceAll "[<>&@]" " " .description }}
 
         Runbook: {{ .runbook_url }}
 
