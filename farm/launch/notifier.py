@@ -26,7 +26,9 @@ from farm.report.notify.sending import Recipients
 from farm.results.summary.types import Summary
 from farm.store.side_files import name_for
 
-_HEAD_WAIT_S = 30.0
+# Without the head's record, a recovery goes untold and old news is told again, so a head that is only busy gets long.
+# One that is gone or silent fails sooner, by the client's own limits.
+_HEAD_WAIT_S = 120.0
 
 
 class Notifier:

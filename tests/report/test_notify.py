@@ -17,6 +17,7 @@ from farm.report.notify.message import as_text
 from farm.results.summary.replay import summarise
 from tests.support.commands import FIXTURES, invoke
 from tests.support.findings import CAUSE, HUNT, explained, hunted, run_of, wrong
+from tests.support.mailbox import mailbox
 from tests.support.nightly import Nightly
 from tests.support.records import attempted, planned, ready, summary_of
 from tests.support.webhook import SECRET, Webhook
@@ -156,6 +157,18 @@ def test_a_users_text_is_no_mention_and_no_markup(webhook, form):
     text = (sent.get("text") or sent["title"] + sent["message"]).replace("<br/>", "\n").rpartition("Report:")[0]
     assert "channel" in text
     assert not re.search(r"[@*`~|<$\x1b]|\]\\?\(|\b_|&lt;|#room|\n# head", text)
+
+
+def test_a_mail_has_the_verdict_as_its_subject_and_the_link_whole_and_no_markup_of_a_users(monkeypatch):
+    monkeypatch.setenv("FARM_REPORT_URL", "https://reports.test/my_farm")
+    summary = summary_of(Verdict.ERROR, name=HOSTILE, reason="<img src=x>")
+    with mailbox() as (url, arrival):
+        assert Notifier([url], {}).after_run(summary, Path("run")) == []
+    mail = arrival.result()
+    assert (status(mail["Subject"]), mail["To"]) == ("FAILED", "owner@farm.test")
+    text = mail.get_body().get_content()
+    assert f"https://reports.test/my_farm/{summary.run_id}/report.html" in text
+    assert ("img" in text, "<img" in text) == (True, False)
 
 
 def test_harmless_text_is_left_alone():
