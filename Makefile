@@ -12,13 +12,13 @@ PYTEST := scripts/without-network $(BIN)/pytest -n 2 --dist loadgroup
 # Or each of the hundreds of processes that tests and benchmarks start would compile farm again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-clusters capture-check lint bench gpu-check image-check install
+.PHONY: run test test-slow test-clusters test-week capture-check lint bench gpu-check image-check install
 
 run: $(INSTALLED)
 	$(BIN)/farm submit --suite all $(ARGS)
 
 test: $(TRITON)
-	$(PYTEST) -m 'not gpu and not cluster and not slow' $(ARGS)
+	$(PYTEST) -m 'not gpu and not cluster and not slow and not week' $(ARGS)
 
 test-slow: $(TRITON)
 	$(PYTEST) -m slow $(ARGS)
@@ -30,6 +30,9 @@ test-clusters: $(INSTALLED)
 capture-check: $(INSTALLED)
 	$(BIN)/python -m benchmarks.real_model
 	$(BIN)/python -m benchmarks.capture_cost
+
+test-week: $(INSTALLED)
+	scripts/without-network $(BIN)/pytest -s tests/deploy/test_week.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 from functools import cache
@@ -135,6 +137,15 @@ def test_apply_makes_no_change_that_restarts_the_cluster_unless_told_to(server, 
     done = apply(larger)
     assert (done.returncode, "restarts the head" in done.stderr, idle_group()) == (3, True, (12, "128Gi"))
     assert (apply(larger, "--restart").returncode, idle_group()) == (0, (0, "1Ti"))
+
+
+def test_the_runbooks_kubectl_commands_work_as_written(server):
+    output_of("kubectl", *server, "apply", "-k", OVERLAYS[0])
+    kubectl = f'kubectl() {{ {shlex.join([program("kubectl"), *server])} "$@"; }}'
+    for command in set(re.findall(r"`(kubectl [^`]+)`", (ROOT / "docs/runbook.md").read_text())):
+        output_of("bash", "-uc", f"{kubectl}; {command}")
+    (job,) = json.loads(output_of("kubectl", *server, "-n", "farm", "get", "jobs", "-o", "json"))["items"]
+    assert job["spec"]["template"]["metadata"]["labels"]["farm/role"] == "submitter"
 
 
 def groups_for(labels):

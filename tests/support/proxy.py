@@ -2,9 +2,7 @@
 
 import socket
 import threading
-from contextlib import ExitStack, closing, contextmanager, suppress
-
-from tests.support.clusters import free_port
+from contextlib import suppress
 
 
 class Proxy:
@@ -37,17 +35,3 @@ class Proxy:
     def close(self):
         self._server.close()
         self.cut()
-
-
-@contextmanager
-def unreachable_at_first(url, outage_s):
-    """Give a URL that refuses connections for `outage_s`, and then leads to the head at `url`."""
-    port = free_port()
-    with ExitStack() as stack:
-        opening = threading.Timer(outage_s, lambda: stack.enter_context(closing(Proxy(url, port))))
-        opening.start()
-        try:
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            opening.cancel()
-            opening.join()
