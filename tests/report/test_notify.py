@@ -61,7 +61,7 @@ def test_a_message_has_the_verdict_the_news_the_software_and_the_report(told, mo
     assert first == "FAILED: farm nightly"
     assert rest == [
         "New since the last run:",
-        f"\N{BULLET} 2 failures of torch on gfx942, smallest f32 NN 65x10x50: {CAUSE}; needs m from 65 to 99; "
+        f"\N{BULLET} 2 failures of torch on gfx942, smallest f32 NN 65x10x50: {CAUSE}; trigger: needs m from 65 to 99; "
         "any layout",
         "Changed in the software since run monday: torch 2.12 -> 2.13.0; SOME_SWITCH unset -> 1",
         "Report: https://reports.example/my_farm/20260102-030405-abcd/report.html",

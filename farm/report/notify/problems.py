@@ -70,7 +70,7 @@ def _finding(finding: Finding, planned: list[Result]) -> Problem:
     if finding.is_complete:
         marks.add(f"{result.verdict} {finding.kernel} {finding.trigger} {finding.cause}")
     where = f"{finding.kernel} on {', '.join(finding.archs)}"
-    what = f"{one_line(gist(finding), _GIST_CHARS)}; {finding.trigger}"
+    what = f"{one_line(gist(finding), _GIST_CHARS)}; trigger: {finding.trigger}"
     text = f"{count_of(count, 'failure')} of {where}, smallest {result.label}: {what}"
     cases = _steady(planned) if finding.failed == finding.tries else frozenset()
     return Problem(text=text, marks=frozenset(marks) | cases, cases=cases)
