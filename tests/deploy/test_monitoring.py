@@ -15,7 +15,7 @@ from tests.deploy.dashboards import BOARDS
 from tests.deploy.monitoring import monitoring
 from tests.deploy.servers import free_address, report_server
 from tests.support.commands import invoke
-from tests.support.findings import mixed_run, run_of
+from tests.support.findings import hunted, mixed_run, run_of
 from tests.support.records import attempted, plan_of, planned, ready
 
 pytestmark = pytest.mark.slow
@@ -43,6 +43,12 @@ def green_run(ms=(1,)):
     return run_of(ms, *(attempted(planned(m), validation=close) for m in ms))
 
 
+def red_run():
+    """Its hunt met a bug of the suite's at m=90, and one of its own at m=500."""
+    plan, (*events, end) = mixed_run()
+    return plan, [*events, *hunted(90, 500)[1:], end]
+
+
 def colours_in(shown):
     if isinstance(shown, tuple):
         return {shown.colour}
@@ -66,7 +72,7 @@ def test_without_data_no_panel_has_a_colour_and_a_green_night_is_green_and_quiet
 def test_a_red_night_reaches_the_hook_with_links_that_open_and_its_end_is_told(watched):
     watched.push("night-1", green_run(), hours_ago=24)
     watched.settle()
-    watched.push("night-2", mixed_run())
+    watched.push("night-2", red_run())
     assert watched.alert_names() == ["FarmCasesFailing", "FarmHuntFailing"]
     report = f"{watched.reports}/night-2/report.html"
     for name in ("FarmCasesFailing", "FarmHuntFailing"):
@@ -83,16 +89,17 @@ def test_a_red_night_reaches_the_hook_with_links_that_open_and_its_end_is_told(w
         "passed": report.replace("night-2", "night-1"),
         "failed": report,
     }
-    first, second = sorted(fleet["Findings of the last run"], key=lambda row: row["finding"].text)
+    first, second, third = sorted(fleet["Findings of the last run"], key=lambda row: row["finding"].text)
     assert (first["cause"].text, first["failures"].value) == ("the last element of k was dropped", 3)
     assert second["trigger"].text.startswith("needs m from 200")
+    assert " 500x" in third["smallest"].text
     (hunt,) = fleet["The last hunt"]
-    assert (hunt["passed"].value, hunt["failed"][1:3]) == (41_200, (1, "red"))
+    assert (hunt["passed"].value, hunt["failed"][1:3]) == (41_200, (2, "red"))
     assert "hunter2" not in urlopen(f"{watched.gateway}/metrics").read().decode()
 
     # The same bug on the next night is the same alert, with the newer report.
     since = [alert["activeAt"] for alert in watched.alerts()]
-    watched.push("night-3", mixed_run())
+    watched.push("night-3", red_run())
     assert [(one["activeAt"], one["annotations"]["run_id"]) for one in watched.alerts()] == [
         (at, "night-3") for at in since
     ]
@@ -101,6 +108,11 @@ def test_a_red_night_reaches_the_hook_with_links_that_open_and_its_end_is_told(w
     for name in ("FarmCasesFailing", "FarmHuntFailing"):
         watched.message_titled(f"{name} is resolved")
     assert len(watched.messages) == 4
+
+
+def test_a_hunt_that_meets_only_the_suites_bug_raises_no_second_alert(watched):
+    watched.push("night-1", mixed_run())
+    assert watched.alert_names() == ["FarmCasesFailing"]
 
 
 def test_a_head_that_is_gone_raises_an_alert_and_takes_the_green_away_until_a_run_ends(watched, write):

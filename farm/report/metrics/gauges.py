@@ -52,6 +52,7 @@ def _gauges(summary: Summary, group: Group) -> Iterator[Gauge]:
 
     hunt = next((path for path in hunt_paths(summary) if (path.arch, path.kernel) == group[1:]), None)
     yield from (Gauge("farm_hunt_cases", {"verdict": word}, getattr(hunt, word)) for word in HUNT_VERDICTS if hunt)
+    yield Gauge("farm_hunt_cases_shared", {}, _count_shared_failures(summary, group) if hunt else None)
     yield from _finding_gauges(summary, group, ran)
 
     has_run = bool(ran if summary.suites else hunt and hunt.tried)
@@ -83,6 +84,12 @@ def _finding_gauges(summary: Summary, group: Group, ran: Sequence[Result]) -> It
         words = {"smallest": one.result.label, "trigger": one.trigger, "cause": one.cause or ""}
         labels = {"finding": str(one.number)} | {key: one_line(text, limit=200) for key, text in words.items()}
         yield Gauge("farm_finding_cases", labels, explained[one.number] + one.hunted)
+
+
+def _count_shared_failures(summary: Summary, group: Group) -> int:
+    """Count the hunt's failures whose finding also fails a case of the suites. A hunt replays each earlier finding."""
+    numbers = {one.finding for one in summary.failures if (one.arch, one.kernel) == (group.arch, group.kernel)}
+    return sum(one.hunted for one in summary.findings if one.number in numbers)
 
 
 def _closest_pass_gauges(ran: Sequence[Result]) -> Iterator[Gauge]:

@@ -26,6 +26,7 @@ HELP = {
     "farm_findings": "Bugs that explain the failures of the suite or of the hunt.",
     "farm_finding_cases": "Failed cases that one finding explains.",
     "farm_hunt_cases": "Cases of the hunt by verdict.",
+    "farm_hunt_cases_shared": "Failed cases of the hunt whose finding also explains a failure of the suites.",
     "farm_devices": "Devices that ran a case.",
     "farm_run_success": "1 if something ran, nothing failed or regressed, and nothing was left unrun.",
     "farm_run_duration_seconds": "Wall time of the whole run.",

@@ -30,8 +30,13 @@ spec:
               }}{{ .Labels.reports_url }}/{{ .Labels.run_id }}/report.html{{ end }}{{ end }}
             runbook_url: '{{ range query "farm:reports:timestamp_seconds" }}{{ .Labels.reports_url }}/runbook.html{{ else }}docs/runbook.md{{ end }}#farmcasesfailing'
 
+        # A hunt replays last night's findings. One that also fails a suite's case has its alert already.
         - alert: FarmHuntFailing
-          expr: max by (job, arch, kernel) (farm_hunt_cases{job=~"farm|farm_hunt", verdict="failed"}) > 0
+          expr: |
+            max by (job, arch, kernel) (
+              farm_hunt_cases{job=~"farm|farm_hunt", verdict="failed"} > 0
+              unless ignoring (verdict) farm_hunt_cases_shared >= ignoring (verdict) farm_hunt_cases{verdict="failed"}
+            )
           labels: {severity: warning}
           annotations:
             summary: "The hunt on {{ $labels.arch }} found failing cases of {{ $labels.kernel }}: {{ $value }}"
