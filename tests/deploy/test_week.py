@@ -149,7 +149,8 @@ def _a_bug_comes_and_is_declared_known(site, owner, folder):
         f"--known-bugs={folder}/farm-runs/{owner.run_id}/findings/known-bugs.yaml",
     ]
     owner.night("declared known")
-    assert "No longer there:\n• 1 failure" in owner.message
+    # The second failure is the hunt's, which replayed the finding on its second night.
+    assert "No longer there:\n• 2 failures of kernel:gemm" in owner.message
 
 
 def _a_slowdown_comes_and_is_accepted(site, owner):
