@@ -27,7 +27,7 @@ TASKS = {
     "Understand a result": ("runs", "show", "repro"),
     "Find what changed": ("compare", "bisect", "history"),
     "Use a cluster": ("node", "nodes", "qualify", "attach", "cancel"),
-    "Keep a nightly": ("publish", "prune"),
+    "Keep a nightly": ("accept", "publish", "prune"),
 }
 
 
