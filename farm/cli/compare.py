@@ -58,7 +58,7 @@ def compare(
     comparison = strictly(comparison) if strict else comparison
     if html:
         try:
-            write_file(html, render_comparison(comparison, summarise(plan, events)).encode())
+            write_file(html, render_comparison(comparison, summarise(plan, events), new_folder).encode())
         except OSError as error:
             raise InputError(f"cannot write {html}: {error.strerror}") from error
     if as_json:

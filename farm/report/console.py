@@ -11,11 +11,10 @@ from rich.text import Text
 from farm.base.defaults import ASSUMED
 from farm.base.errors import ExitCode
 from farm.base.text import count_of, one_line
-from farm.record.attempt import Verdict
 from farm.report import comparison as changes
 from farm.report import wording
 from farm.report.acceptances import ACCEPTANCES_TITLE, acceptance_lines
-from farm.report.findings.hunt import HUNT_HEADER, hunt_paths, hunt_rows
+from farm.report.findings.hunt import HUNT_HEADER, hunt_rows
 from farm.report.findings.wording import cause_of, groups_title, unexplained_groups, worded_findings
 from farm.report.profiling import counter_notes
 from farm.results.compare.types import Comparison
@@ -123,7 +122,7 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
     # A wrong assumption means that other GEMMs were tested, so lesser notes must not crowd it out.
     section("Assumed", [note for note in notes if ASSUMED in note], limit=_MAX_ASSUMPTIONS, style="bold yellow")
     section("Notes", [note for note in notes if ASSUMED not in note])
-    can_resume = (summary.counts[Verdict.NOT_RUN] or _has_hunting_left(summary)) and summary.devices
+    can_resume = wording.can_resume(summary)
     say(f"Results in {folder}" + (f"; to run the rest: farm resume {shlex.quote(str(folder))}" if can_resume else ""))
     style = None if summary.passed and summary.caveats else _STYLES.get(summary.exit_code)
     say(wording.headline(summary), style or "bold yellow")
@@ -152,11 +151,6 @@ def _finding_lines(summary: Summary, folder: Path) -> Iterator[tuple[str, str]]:
         yield f"To see a finding in full: farm show {shlex.quote(str(folder))} --case finding-1", ""
         if (folder / FOUND_SUITE).is_file():  # a run that is still going has none of these files
             yield f"Known-bug entries and texts for upstream are in {folder / FINDINGS}, beside {FOUND_SUITE}", ""
-
-
-def _has_hunting_left(summary: Summary) -> bool:
-    wanted_s = (summary.request and summary.request.hunt) or 0
-    return any(path.arch in summary.gaps and path.duration_s < wanted_s for path in hunt_paths(summary))
 
 
 def print_titled(console: Console, table: changes.Table, limit: int) -> None:

@@ -30,9 +30,9 @@ REPORTS: dict[str, Callable[[Summary], str]] = {
     "junit.xml": render_junit,
     "results.csv": render_csv,
     "metrics.prom": render_metrics,
-    "report.html": render_run,
 }
 _CANNOT_WRITE = "cannot write "
+_PAGE = "report.html"
 _PTS = "the files of --pts"
 _FINDINGS = "the files of the findings"
 
@@ -98,6 +98,7 @@ def _write(path: Path, parts: Iterable[bytes], *, is_outdated: bool) -> None:
 def _reports(folder: Path) -> dict[str, Callable[[Summary], _Files]]:
     return {
         **{name: partial(_text_report, name) for name in REPORTS},
+        _PAGE: lambda summary: [(_PAGE, [render_run(summary, folder).encode()])],  # its commands name the folder
         _PTS: _pts_report,
         _FINDINGS: partial(_findings_report, folder),
         DIGEST: partial(_digest, folder / JOURNAL),

@@ -159,7 +159,9 @@ def fastest_by_dtype(results: Iterable[Result]) -> list[Result]:
 def speed_text(tflops: float | None) -> str:
     if tflops is None:
         return ""
-    return f"{tflops:,.1f} TFLOP/s" if tflops >= 1 else f"{tflops * 1000:.3g} GFLOP/s"
+    if tflops >= 0.9995:  # three digits of the next unit would round up to a thousand
+        return f"{tflops:,.1f} TFLOP/s"
+    return f"{tflops * 1e3:.3g} GFLOP/s" if tflops >= 0.9995e-3 else f"{tflops * 1e6:.3g} MFLOP/s"
 
 
 def fallbacks(summary: Summary) -> list[str]:
@@ -220,6 +222,12 @@ def group_title(group: FailureGroup, summary: Summary) -> str:
     where = " ".join(["/".join(group.dtypes), "/".join(group.layouts), "on", group.arch, *kernel])
     blame = f"{group.blame} {group.culprit}" if group.culprit else group.blame
     return f"{count_of(group.size, 'case')} failed ({where}); {group.symptom}; blame: {blame}"
+
+
+def can_resume(summary: Summary) -> bool:
+    wanted_s = (summary.request and summary.request.hunt) or 0
+    has_hunting_left = any(path.arch in summary.gaps and path.duration_s < wanted_s for path in hunt_paths(summary))
+    return bool(summary.devices and (summary.counts[Verdict.NOT_RUN] or has_hunting_left))
 
 
 def repro_command(run: object, result: Result, summary: Summary) -> str:

@@ -1,4 +1,4 @@
-"""Prepares the page's two tables of devices: one has a column for each setup, and the other a row for each device."""
+"""Prepares the page's section on devices: a card for each setup, a row for each device, and the libraries loaded."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -13,67 +13,60 @@ from farm.results.summary.types import Result, Summary
 
 
 @dataclass(frozen=True)
-class Setups:
-    """Holds the table that compares setups. Devices share a setup if their model, versions and switches are equal."""
+class Setup:
+    """Devices share a setup if their model, versions and switches are equal."""
 
-    heads: list[Device]  # one device of each setup, to head its column
-    # Each row has a name, its cells, and whether cells that should agree differ within one arch.
-    rows: list[tuple[str, list[str], bool]]
+    head: Device  # one of them
+    # Each fact has a name, a value, and whether another setup of the same arch has another value.
+    facts: list[tuple[str, str, bool]]
 
 
-def setups(summary: Summary) -> Setups:
+def setups(summary: Summary) -> Iterator[Setup]:
     kinds: dict[str, list[Device]] = defaultdict(list)
     for device in summary.devices:
         kinds[device.model_dump_json(exclude={"id", "host", "uuid", "memory_bytes"})].append(device)
-    column_of = {device.id: column for column, alike in enumerate(kinds.values()) for device in alike}
-    results: list[list[Result]] = [[] for _ in kinds]
-    for result in summary.results:
-        if result.device and result.tflops:
-            results[column_of[result.device]].append(result)
+    place_of = {device.id: place for place, alike in enumerate(kinds.values()) for device in alike}
+    timed: list[list[Result]] = [[] for _ in kinds]
+    for result in summary.results if len(kinds) > 1 else ():
+        if result.device and result.tflops and result.covers_its_path:
+            timed[place_of[result.device]].append(result)
     heads = [alike[0] for alike in kinds.values()]
-    archs = [head.arch for head in heads]
-
-    def section(columns: list[dict[str, str]], *, should_agree: bool = False) -> list[tuple[str, list[str], bool]]:
-        names = dict.fromkeys(name for column in columns for name in column)
-        cells = {name: [column.get(name, "") for column in columns] for name in names}
-        return [
-            (name, row, should_agree and len(set(zip(archs, row, strict=True))) > len(set(archs)))
-            for name, row in cells.items()
-        ]
-
-    hardware = [
-        {
+    for head, alike, own in zip(heads, kinds.values(), timed, strict=True):
+        hardware = {
             "devices": one_line(f"{len(alike):,} in {', '.join(sorted({device.host for device in alike}))}", 100),
-            "compute units": str(alike[0].compute_units),
-            "memory": size_text(alike[0].memory_bytes),
+            "compute units": str(head.compute_units),
+            "memory": size_text(head.memory_bytes),
+            **({} if own is timed[0] else _relative_speeds(own, timed[0])),
         }
-        for alike in kinds.values()
-    ]
-    return Setups(
-        heads,
-        section(hardware)
-        + section([_speeds(own, results[0]) for own in results])
-        + section([head.versions | head.switches for head in heads], should_agree=True),
-    )
+        peers = [other.versions | other.switches for other in heads if other.arch == head.arch]
+        settings = [
+            (name, (head.versions | head.switches).get(name, "unset"), len({peer.get(name) for peer in peers}) > 1)
+            for name in dict.fromkeys(name for peer in peers for name in peer)
+        ]
+        yield Setup(head, [*((name, value, False) for name, value in hardware.items()), *settings])
 
 
-def _speeds(results: list[Result], first: list[Result]) -> dict[str, str]:
-    fastest = sorted(wording.fastest_by_dtype(results), key=lambda result: result.case["dtype"])
-    speeds = {f"fastest {result.case['dtype']}": wording.speed_text(result.tflops) for result in fastest}
-    if results is first:
-        return speeds
+def _relative_speeds(results: list[Result], first: list[Result]) -> dict[str, str]:
+    """Compare a setup with the first. A speed belongs to a kernel as much as to a device, so each names its kernel."""
     theirs = {(result.case_id, result.kernel): result.tflops for result in first}
-    ratios = [(one.tflops or 0) / other for one in results if (other := theirs.get((one.case_id, one.kernel)))]
-    if ratios:
-        relative_speed = f"{geometric_mean(ratios):.2f}x as fast on {count_of(len(ratios), 'case')}"
-        speeds["speed relative to the first column"] = relative_speed
-    return speeds
+    ratios: dict[str, list[float]] = defaultdict(list)
+    for one in results:
+        if other := theirs.get((one.case_id, one.kernel)):
+            ratios[one.kernel].append((one.tflops or 0) / other)
+    return {
+        f"speed of {kernel}": f"{geometric_mean(own):.2f}x that on the first setup, over {count_of(len(own), 'case')}"
+        for kernel, own in ratios.items()
+    }
 
 
-def tables(summary: Summary) -> Iterator[Table]:
+def libraries(summary: Summary) -> Table:
+    rows = [(one.path, path.arch, path.kernel, one.id) for path in summary.paths for one in path.libraries]
+    return Table("Libraries loaded", ("file", "arch", "kernel", "id"), rows)
+
+
+def each_device(summary: Summary) -> Table:
     if summary.qualification:
-        yield Table("Qualification", wording.QUALIFICATION_HEADER, wording.qualification_rows(summary))
-        return
+        return Table("Qualification", wording.QUALIFICATION_HEADER, wording.qualification_rows(summary))
     ran: dict[str | None, list[Result]] = defaultdict(list)
     for result in summary.results:
         ran[result.device].append(result)
@@ -83,9 +76,9 @@ def tables(summary: Summary) -> Iterator[Table]:
         (
             *(device.id, device.arch, len(ran[device.id]), failed[device.id]),
             duration_text(sum(result.duration_s for result in ran[device.id])),
-            "yes" * bool({device.id, device.host} & culprits),
+            "yes" if {device.id, device.host} & culprits else "no",
         )
         for device in summary.devices
     ]
-    header = ("device", "arch", "results", "failed", "busy for", "blamed for failures")
-    yield Table("Each device", header, sorted(rows, key=lambda row: not row[-1]))
+    header = ("device", "arch", "results", "failed on it", "busy for", "found at fault")
+    return Table("Each device", header, sorted(rows, key=lambda row: row[-1] == "no"))

@@ -1,54 +1,52 @@
-"""Prepares the top of the page: the verdict in words, the warnings and notes, and the grid of suites.
+"""Prepares the top of the page: the verdict, what limits its meaning, and a short answer to each of three questions.
 
-It also makes the small tables that follow, such as the workload and the known bugs.
+Each answer links to the section that gives it in full.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from farm.base.errors import ExitCode
-from farm.base.text import count_of, duration_text, time_text
+from farm.base.text import count_of, duration_text, one_line
 from farm.record.attempt import Verdict
 from farm.report import wording
-from farm.report.comparison import Table
-from farm.report.findings.hunt import HUNT_HEADER, hunt_rows, hunt_text
-from farm.report.html.cases import TONES
-from farm.results.compare.types import Comparison
-from farm.results.summary.types import PathCoverage, Summary
+from farm.report.findings.hunt import hunt_text
+from farm.report.findings.wording import unexplained_groups
+from farm.report.html.changes import judged_text, total_text
+from farm.report.html.parts import FAILED, REGRESSION, Link, Listing, cases_href
+from farm.report.html.problems import Problem
+from farm.results.compare.types import Change, Comparison
+from farm.results.summary.caveats import mostly_unjudged
+from farm.results.summary.types import Summary
 
-_MAX_LINES = 100
-
-
-def lead(summary: Summary, comparison: Comparison | None) -> str:
-    """Return the sentence that stands beside the verdict."""
-    parts = []
-    if bad := sum(one.is_bad for one in summary.qualification or ()):
-        parts.append(f"{count_of(bad, 'device')} wrong or slow")
-    if failures := len(summary.failures):
-        parts.append(f"{failures:,} of {count_of(len(summary.results), 'result')} failed")
-        parts += [count_of(len(summary.findings), "finding")] * bool(summary.findings)
-    if unrun := summary.counts[Verdict.NOT_RUN]:
-        parts.append(f"{unrun:,} did not run")
-    if summary.left_out:
-        parts.append(f"{count_of(len(summary.left_out), 'case')} left out by --budget")
-    if comparison:
-        parts.append(f"{count_of(len(comparison.regressions), 'regression')} against {comparison.base_name}")
-    if summary.suites and not parts and not summary.caveats:
-        parts.append(f"{', '.join(summary.suites)} on {', '.join(summary.archs)}")
-    return "; ".join(filter(None, (*parts, hunt_text(summary), *summary.caveats)))
+_MAX_LINES = 3
+_MAX_NAMES = 4
 
 
-def worst_first(counts: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
-    found = dict(counts)
-    return [(word, found[word]) for word in TONES if found.get(word)]
+class Answer(NamedTuple):
+    question: str
+    section: str  # the id of the section that has more
+    tone: str
+    headline: str | Link
+    lines: Sequence[str | Link]
 
 
-def facts(summary: Summary, comparison: Comparison | None, exit_code: ExitCode) -> list[tuple[str, object]]:
+def lead(summary: Summary, comparison: Comparison | None, *, is_comparison: bool) -> str:
+    """Return the sentence that stands beside the verdict, and says what it is a verdict on."""
+    suites, archs = _named(summary.suites, "suite"), _named(summary.archs, "arch")
+    work = f"{suites} on {archs} with {_named(summary.kernels, 'kernel')}" * bool(suites)
+    against = f", against {comparison.base_name}" if comparison and is_comparison else ""
+    return "; ".join(filter(None, (work + against, hunt_text(summary))))
+
+
+def _named(names: Sequence[str], noun: str) -> str:
+    return ", ".join(names) if len(names) <= _MAX_NAMES else count_of(len(names), noun)
+
+
+def facts(summary: Summary, exit_code: ExitCode) -> list[tuple[str, object]]:
     found = {
         "Run": summary.run_id,
         "Tag": summary.request and summary.request.tag,
-        "Baseline": comparison and comparison.base_name,
-        "Suites": ", ".join(summary.suites) or None,
         "Started": f"{summary.started_at:%Y-%m-%d %H:%M} UTC",
         "Took": duration_text(summary.duration_s),
         "Devices": len(summary.devices),
@@ -58,55 +56,90 @@ def facts(summary: Summary, comparison: Comparison | None, exit_code: ExitCode) 
     return [(name, value) for name, value in found.items() if value is not None]
 
 
-def callouts(summary: Summary, comparison: Comparison | None) -> list[tuple[str, str, list[str]]]:
-    """Return the title, the tone and the lines of each box that appears below the verdict."""
-    found = [
-        ("Not real devices", "warn", [wording.SIMULATED] * summary.simulated),
-        ("Incomplete", "warn", [f"{arch}: {gap}" for arch, gap in summary.gaps.items()]),
-        (wording.FELL_BACK_TITLE, "warn", wording.fallbacks(summary)),
-        ("Notes", "info", list(dict.fromkeys([*wording.notes(summary), *(comparison.notices if comparison else ())]))),
+def caveats(summary: Summary, comparison: Comparison | None) -> Listing:
+    lines = [wording.SIMULATED if summary.simulated else None, *summary.caveats]
+    lines.append(comparison and mostly_unjudged(comparison))
+    return Listing("What this verdict does not vouch for", list(dict.fromkeys(filter(None, lines))))
+
+
+def notes(summary: Summary) -> Listing:
+    return Listing("Notes", wording.notes(summary))
+
+
+def what_is_wrong(summary: Summary, problems: Sequence[Problem]) -> Answer:
+    failed, known = len(summary.failures), summary.counts[Verdict.KNOWN]
+    ran = sum(count for verdict, count in summary.counts.items() if verdict.has_run)
+    bad = [f"{one.device} is {one.verdict}" for one in summary.qualification or () if one.is_bad]
+    lines: list[str | Link] = [Link(text, "#devices") for text in bad]
+    lines += [Link(f"{_culprit(one)}{one_line(one.headline, 110)}", f"#{one.anchor}") for one in problems]
+    lines = _first_of(lines, len(bad) + len(summary.findings) + len(unexplained_groups(summary)))
+    if known:
+        lines.append(Link(f"{count_of(known, 'result')} failed from a known bug", cases_href(verdict=Verdict.KNOWN)))
+    headline: str | Link
+    if failed:
+        tone, headline = "bad", Link(f"{failed:,} of {count_of(ran, 'result')} failed", cases_href(verdict=FAILED))
+    elif bad:
+        tone, headline = "bad", f"{count_of(len(bad), 'device')} wrong or slow"
+    elif summary.hunt and summary.hunt.failed:
+        tone, headline = "bad", f"{count_of(summary.hunt.failed, 'hunted case')} failed"
+    elif known:
+        tone, headline = "info", "Nothing new"
+    elif ran or (summary.hunt and summary.hunt.passed):
+        tone, headline = "good", "Nothing that ran"
+        lines += [f"{count_of(ran, 'result')} checked, and found right"] * bool(ran)
+    else:
+        tone, headline = "warn", "Nothing was checked"
+    return Answer("What is wrong?", "wrong", tone, headline, lines)
+
+
+def _culprit(problem: Problem) -> str:
+    return "" if problem.result.culprit else f"{problem.result.kernel}: "
+
+
+def what_changed(summary: Summary, comparison: Comparison | None) -> Answer:
+    if comparison is None:
+        why = "No baseline was found" if summary.request and summary.request.baseline else "The run had no --baseline"
+        return Answer("What changed?", "changes", "quiet", "Nothing was compared", [why])
+    counts = comparison.counts_for_people
+    moved = ", ".join(f"{count:,} {word}" for word, count in counts.items() if word != Change.SAME)
+    lines: list[str | Link] = [f"Against {comparison.base_name}: {moved or judged_text(comparison)}"]
+    lines += _first_of([total_text(one, comparison) for one in comparison.totals], len(comparison.totals))
+    headline: str | Link
+    if regressions := len(comparison.regressions):
+        tone, headline = "bad", Link(count_of(regressions, "regression"), cases_href(change=REGRESSION))
+    elif comparison.exit_code or mostly_unjudged(comparison):
+        tone, headline = "warn", "Too little was compared to tell"
+    elif unclear := counts.get(Change.UNCLEAR):
+        tone, headline = "warn", f"No regression, but {unclear:,} unclear"
+    else:
+        tone, headline = "good", "No regression"
+    return Answer("What changed?", "changes", tone, headline, lines)
+
+
+def what_did_not_run(summary: Summary) -> Answer:
+    unrun, unsupported = summary.counts[Verdict.NOT_RUN], summary.counts[Verdict.UNSUPPORTED]
+    fell_back = sum(sum(path.fell_back.values()) for path in summary.paths)
+    lines = _first_of([one_line(f"{arch}: {gap}", 160) for arch, gap in summary.gaps.items()], len(summary.gaps))
+    others = [
+        (fell_back, Link(f"{fell_back:,} fell back to another path", cases_href(mark="fell back"))),
+        (len(summary.left_out), f"{count_of(len(summary.left_out), 'case')} left out by --budget"),
+        (unsupported, Link(f"{unsupported:,} unsupported", cases_href(verdict=Verdict.UNSUPPORTED))),
     ]
-    return [(title, tone, _limited(lines)) for title, tone, lines in found if lines]
+    lines += [line for count, line in others if count]
+    headline: str | Link
+    if unrun:
+        text = f"{unrun:,} of {len(summary.results):,} did not run"
+        tone, headline = "warn", Link(text, cases_href(verdict=Verdict.NOT_RUN))
+    elif summary.gaps:
+        tone, headline = "warn", f"Incomplete on {_named(list(summary.gaps), 'arch')}"
+    elif fell_back or summary.left_out:
+        tone, headline = "warn", lines.pop(0)
+    elif unsupported:
+        tone, headline = "quiet", "Only what is unsupported"
+    else:
+        tone, headline = "good", "Everything ran"
+    return Answer("What did not run?", "unrun", tone, headline, lines)
 
 
-Cell = tuple[PathCoverage, str, list[str]]  # its column, its tone, and its counts in words
-
-
-def grid(summary: Summary, comparison: Comparison | None) -> list[tuple[str, list[Cell]]]:
-    """Return a row of cells for each suite. The suites that have failures or regressions come first."""
-    regressions = comparison.regressions if comparison else ()
-    regressed = Counter((suite, one.arch, one.kernel) for one in regressions for suite in one.suites)
-    tallies = {(tally.suite, tally.arch, tally.kernel): tally.counts for tally in summary.by_suite}
-
-    def cell(suite: str, path: PathCoverage) -> Cell:
-        key = (suite, path.arch, path.kernel)
-        counts = worst_first(tallies.get(key, {}).items())
-        parts = [(TONES[word], f"{count:,} {word.replace('_', ' ')}") for word, count in counts]
-        if regressed[key]:
-            parts.insert(0, ("bad", count_of(regressed[key], "regression")))
-        return (path, parts[0][0], [words for _, words in parts]) if parts else (path, "quiet", ["no cases"])
-
-    suites = dict.fromkeys(tally.suite for tally in summary.by_suite)
-    rows = [(suite, [cell(suite, path) for path in summary.paths]) for suite in suites]
-    return sorted(rows, key=lambda row: all(tone != "bad" for _, tone, _ in row[1]))
-
-
-def hunt_tables(summary: Summary) -> list[Table]:
-    rows = [tuple(f"{cell:,}" if isinstance(cell, int) else cell for cell in row) for row in hunt_rows(summary)]
-    return [Table("Hunt", HUNT_HEADER, rows)] if rows else []
-
-
-def tables(summary: Summary) -> Iterator[Table]:
-    for workload in summary.workload:
-        rows = [(f"{one.share:.0%}", time_text(one.total_s), f"{one.calls:,}", one.title) for one in workload.costliest]
-        yield Table(wording.workload_title(workload), ("share", "time", "calls", "case"), rows or [("", "", "", "")])
-    yield Table(wording.left_out_title(summary), (), [(line,) for line in _limited(wording.left_out(summary))])
-    yield Table(wording.CLOSEST_TITLE, wording.CLOSEST_HEADER, wording.closest_rows(summary))
-    known = Counter(result.known_bug for result in summary.results if result.known_bug)
-    yield Table("Known bugs", ("bug", "cases"), known.most_common(_MAX_LINES))
-    yield Table("Unsupported", (), [(line,) for line in _limited(wording.unsupported_reasons(summary.results))])
-
-
-def _limited(lines: list[str]) -> list[str]:
-    rest = len(lines) - _MAX_LINES
-    return [*lines[:_MAX_LINES], f"and {rest:,} more, in summary.json"] if rest > 0 else lines
+def _first_of(lines: Sequence[str | Link], total: int) -> list[str | Link]:
+    return [*lines[:_MAX_LINES], *[f"and {total - _MAX_LINES:,} more"] * (total > _MAX_LINES)]

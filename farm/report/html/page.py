@@ -4,32 +4,36 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from farm.base import text
 from farm.base.errors import ExitCode
 from farm.report import wording
+from farm.report.comparison import Table, clues, what_a_total_counts
 from farm.report.comparison import headline as comparison_headline
-from farm.report.findings.wording import cause_of, groups_title, unexplained_groups, upstream_path, worded_findings
-from farm.report.html import cases, changes, devices, overview, roofline
+from farm.report.findings.wording import groups_title, unexplained_groups
+from farm.report.html import cases, changes, coverage, devices, overview, parts, problems, roofline, speed
+from farm.report.html.commands import Commands
 from farm.results.compare.types import Comparison
-from farm.results.summary.types import FailureGroup, Result, Summary
+from farm.results.summary.types import Summary
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-MAX_GROUPS = 25
-MAX_FINDINGS = 100
 _FILES = Path(__file__).with_name("templates")
+_STYLES = ("page.css", "charts.css", "cases.css")
+_SCRIPTS = ("page.js", "roofline.js")
+_TABLE_SCRIPTS = ("columns.js", "search.js", "rows.js", "cases.js")
 
 
-def render_run(summary: Summary) -> str:
-    return _render(summary, summary.comparison, is_comparison=False)
+def render_run(summary: Summary, folder: Path | None = None) -> str:
+    """Render a run. With its `folder`, the page's commands also find a run that is not in a runs folder."""
+    return _render(summary, summary.comparison, folder, is_comparison=False)
 
 
-def render_comparison(comparison: Comparison, new: Summary) -> str:
+def render_comparison(comparison: Comparison, new: Summary, folder: Path | None = None) -> str:
     """Render a comparison. The page shows its verdict and its changes first, and then describes the new run."""
-    return _render(new, comparison, is_comparison=True)
+    return _render(new, comparison, folder, is_comparison=True)
 
 
 def prepare() -> None:
@@ -37,47 +41,79 @@ def prepare() -> None:
 
     Compiling takes longer than rendering a small run, so a run calls this while it waits for its devices to start.
     """
-    for name in ("page", "roofline", "devices", "table"):
+    for name in ("page", "parts", "unrun", "suites", "speed", "devices", "cases"):
         _environment().get_template(f"{name}.html")
 
 
-def _render(summary: Summary, comparison: Comparison | None, *, is_comparison: bool) -> str:
+def _render(summary: Summary, comparison: Comparison | None, folder: Path | None, *, is_comparison: bool) -> str:
     subject = comparison if comparison and is_comparison else summary
-    headline = comparison_headline(subject) if isinstance(subject, Comparison) else wording.status_word(subject)
-    template = _environment().get_template("page.html")
-    return template.render(
+    if isinstance(subject, Comparison):
+        status = comparison_headline(subject).partition(":")[0]
+        counts = parts.counts_of(subject.counts_for_people, "change")
+    else:
+        status, counts = wording.status_word(subject), parts.counts_of(dict(subject.counts.items()), "verdict")
+    tone = {ExitCode.PASSED: "good", ExitCode.FAILED: "bad"}.get(subject.exit_code, "warn")
+    commands = Commands(summary, folder)
+    findings, groups = problems.findings(summary, commands), problems.groups(summary, commands)
+    content: dict[str, Any] = {
+        "findings": findings,
+        "groups": groups,
+        "known_bugs": problems.known_bugs(summary),
+        "unrun": [listing for listing in coverage.unrun(summary) if listing.lines],
+        "resume": commands.resume() if wording.can_resume(summary) else None,
+        "path_rows": list(coverage.path_rows(summary, comparison)),
+        "hunt": coverage.hunt_table(summary),
+        "closest": _closest_passes(summary),
+        "workloads": list(speed.workload_tables(summary)),
+        "speed_notes": [listing for listing in speed.listings(summary) if listing.lines],
+        "rooflines": roofline.plots(summary),
+    }
+    # Each section that has something to say, by its template and id, with its name in the navigation.
+    wanted = {
+        ("changes", "Changed"): comparison and is_comparison,
+        ("wrong", "Wrong"): findings or groups or content["known_bugs"].rows,
+    }
+    later = {
+        ("changes", "Changed"): comparison,
+        ("unrun", "Not run"): content["unrun"],
+        ("suites", "Ran"): content["path_rows"] or content["hunt"].rows,
+        ("speed", "Speed"): content["rooflines"] or content["workloads"] or content["speed_notes"],
+        ("devices", "Devices"): summary.devices,
+        ("cases", "Cases"): summary.suites or comparison,
+    }
+    sections = dict(section for order in (wanted, later) for section, has_content in order.items() if has_content)
+    wrong, changed = overview.what_is_wrong(summary, findings + groups), overview.what_changed(summary, comparison)
+    return (_environment().get_template("page.html")).render(
+        content,
         summary=summary,
         comparison=comparison,
-        is_comparison=is_comparison,
-        status=headline.partition(":")[0] + " (simulated)" * summary.simulated,
-        tone={ExitCode.PASSED: "good", ExitCode.FAILED: "bad"}.get(subject.exit_code, "warn"),
-        lead=overview.lead(summary, comparison),
-        counts=overview.worst_first(
-            (subject.counts_for_people if isinstance(subject, Comparison) else subject.counts).items()
-        ),
-        facts=overview.facts(summary, comparison, subject.exit_code),
-        callouts=overview.callouts(summary, comparison),
-        grid=overview.grid(summary, comparison),
-        findings=worded_findings(summary),
-        max_findings=MAX_FINDINGS,
-        hunt_tables=overview.hunt_tables(summary),
-        groups=_groups_with_smallest(summary),
-        groups_left_off=len(unexplained_groups(summary)[MAX_GROUPS:]),
-        has_cases=bool(summary.suites or comparison),
-        changes=comparison and changes.chart(comparison),
-        rooflines=roofline.plots(summary),
-        setups=devices.setups(summary),
-        tables=[table for table in (*devices.tables(summary), *overview.tables(summary)) if table.rows],
-        table=cases.table_json(summary, comparison),
-        style=(_FILES / "page.css").read_text(),
-        script=(_FILES / "cases.js").read_text(),
+        sections=sections,
+        status=status + " (simulated)" * summary.simulated,
+        tone="warn" if tone == "good" and status.endswith(wording.WITH_CAVEATS) else tone,
+        lead=overview.lead(summary, comparison, is_comparison=is_comparison),
+        counts=counts,
+        facts=overview.facts(summary, subject.exit_code),
+        caveats=overview.caveats(summary, comparison),
+        answers=[*((changed, wrong) if is_comparison else (wrong, changed)), overview.what_did_not_run(summary)],
+        notes=overview.notes(summary),
+        table=cases.table_json(summary, comparison, groups, commands),
+        style=_joined(_STYLES),
+        script=_joined(_SCRIPTS + _TABLE_SCRIPTS * ("cases" in sections)),
     )
 
 
-def _groups_with_smallest(summary: Summary) -> list[tuple[FailureGroup, Result]]:
-    failures = {(result.case_id, result.arch, result.kernel): result for result in summary.failures}
-    groups = unexplained_groups(summary)[:MAX_GROUPS]
-    return [(group, failures[group.smallest_case_id, group.arch, group.kernel]) for group in groups]
+def _closest_passes(summary: Summary) -> Table:
+    rows = [
+        (parts.case_link(title, case_id, one.arch, one.kernel), used, over_bound, where)
+        for one, (used, over_bound, title, case_id, where) in zip(
+            summary.closest_passes, wording.closest_rows(summary), strict=True
+        )
+    ]
+    return Table(wording.CLOSEST_TITLE, ("case", *wording.CLOSEST_HEADER[:2], "where"), rows)
+
+
+def _joined(names: Sequence[str]) -> str:
+    return "".join((_FILES / name).read_text(encoding="utf-8") for name in names)
 
 
 def _cells_path(error_map: Sequence[str], mark: str) -> str:
@@ -99,9 +135,12 @@ def _environment() -> "Environment":
         optimized=False,  # a template is rendered once, so folding its constants costs more than it saves
         finalize=_shown,
     )
-    environment.globals.update(wording=wording, text=text, cells_path=_cells_path)
-    environment.globals.update(cause_of=cause_of, groups_title=groups_title, upstream_path=upstream_path)
-    environment.filters.update(tone=cases.TONES.get, number="{:,}".format, percent=changes.percent_text)
+    environment.globals.update(text=text, changes=changes, devices=devices, parts=parts, cells_path=_cells_path)
+    environment.globals.update(groups_title=groups_title, unexplained_groups=unexplained_groups)
+    environment.globals.update(clues=clues, what_a_total_counts=what_a_total_counts)
+    environment.filters.update(tone=parts.TONES.get, number="{:,}".format, percent=changes.percent_text)
+    environment.filters.update(time=text.time_text)
+    environment.tests.update(link=lambda value: isinstance(value, parts.Link))
     return environment
 
 

@@ -12,6 +12,11 @@ from farm.results.summary.types import FailureGroup, Result
 
 def symptom_of(result: Result) -> str:
     """Describe the failure without its numbers, which differ from case to case."""
+    return ": ".join(filter(None, (result.verdict, without_numbers(symptom_detail(result)))))
+
+
+def symptom_detail(result: Result) -> str:
+    """Return what the symptom adds to the verdict, with this case's own numbers."""
     reason = result.reason or ""
     if result.verdict == Verdict.MISMATCH:
         report = result.validation
@@ -21,16 +26,21 @@ def symptom_of(result: Result) -> str:
         detail = reason.removeprefix("the kernel's process ").partition(" (known bug")[0]
     else:
         detail = reason.partition(" (known bug")[0][:80] if result.verdict == Verdict.ERROR else ""
-    return ": ".join(filter(None, (result.verdict, without_numbers(detail))))
+    return detail
+
+
+def group_key(result: Result) -> tuple[object, ...]:
+    """Return what the failures of one group share."""
+    # A bad card breaks whatever it is given, so there the card is the whole cause.
+    cause = result.culprit or (symptom_of(result), result.case["dtype"], result.case["trans"], result.kernel)
+    return result.arch, result.blame, cause
 
 
 def group_failures(results: Iterable[Result]) -> tuple[FailureGroup, ...]:
     groups: dict[tuple[object, ...], list[Result]] = defaultdict(list)
     for result in results:
         if result.verdict.is_failure:
-            # A bad card breaks whatever it is given, so there the card is the whole cause.
-            cause = result.culprit or (symptom_of(result), result.case["dtype"], result.case["trans"], result.kernel)
-            groups[result.arch, result.blame, cause].append(result)
+            groups[group_key(result)].append(result)
     return tuple(_group(members) for members in sorted(groups.values(), key=len, reverse=True))
 
 
