@@ -17,8 +17,9 @@ class Setup:
     """Devices share a setup if their model, versions and switches are equal."""
 
     head: Device  # one of them
-    # Each fact has a name, a value, and whether another setup of the same arch has another value.
-    facts: list[tuple[str, str, bool]]
+    hardware: dict[str, str]
+    settings: dict[str, str]  # its versions and switches
+    differing: dict[str, str]  # those of them for which another setup of the same arch has another value
 
 
 def setups(summary: Summary) -> Iterator[Setup]:
@@ -38,12 +39,10 @@ def setups(summary: Summary) -> Iterator[Setup]:
             "memory": size_text(head.memory_bytes),
             **({} if own is timed[0] else _relative_speeds(own, timed[0])),
         }
+        settings = head.versions | head.switches
         peers = [other.versions | other.switches for other in heads if other.arch == head.arch]
-        settings = [
-            (name, (head.versions | head.switches).get(name, "unset"), len({peer.get(name) for peer in peers}) > 1)
-            for name in dict.fromkeys(name for peer in peers for name in peer)
-        ]
-        yield Setup(head, [*((name, value, False) for name, value in hardware.items()), *settings])
+        names = (name for peer in peers for name in peer if len({other.get(name) for other in peers}) > 1)
+        yield Setup(head, hardware, settings, {name: settings.get(name, "unset") for name in names})
 
 
 def _relative_speeds(results: list[Result], first: list[Result]) -> dict[str, str]:
@@ -69,7 +68,8 @@ def each_device(summary: Summary) -> Table:
         return Table("Qualification", wording.QUALIFICATION_HEADER, wording.qualification_rows(summary))
     ran: dict[str | None, list[Result]] = defaultdict(list)
     for result in summary.results:
-        ran[result.device].append(result)
+        if result.verdict.has_run:
+            ran[result.device].append(result)
     failed = Counter(result.device for result in summary.failures)
     culprits = {group.culprit for group in summary.failure_groups}
     rows = [

@@ -34,6 +34,7 @@ class Answer(NamedTuple):
 def lead(summary: Summary, comparison: Comparison | None, *, is_comparison: bool) -> str:
     """Return the sentence that stands beside the verdict, and says what it is a verdict on."""
     suites, archs = _named(summary.suites, "suite"), _named(summary.archs, "arch")
+    suites = f"Suite{'s' * (len(summary.suites) > 1)} {suites}" if 0 < len(summary.suites) <= _MAX_NAMES else suites
     work = f"{suites} on {archs} with {_named(summary.kernels, 'kernel')}" * bool(suites)
     against = f", against {comparison.base_name}" if comparison and is_comparison else ""
     return "; ".join(filter(None, (work + against, hunt_text(summary))))
@@ -63,7 +64,8 @@ def caveats(summary: Summary, comparison: Comparison | None) -> Listing:
 
 
 def notes(summary: Summary) -> Listing:
-    return Listing("Notes", wording.notes(summary))
+    cliffs = Link(f"{count_of(len(summary.cliffs), 'case')} took far longer than a neighbour (a speed cliff)", "#speed")
+    return Listing("Notes", [*wording.notes(summary), *[cliffs] * bool(summary.cliffs)])
 
 
 def what_is_wrong(summary: Summary, problems: Sequence[Problem]) -> Answer:
@@ -83,9 +85,9 @@ def what_is_wrong(summary: Summary, problems: Sequence[Problem]) -> Answer:
     elif summary.hunt and summary.hunt.failed:
         tone, headline = "bad", f"{count_of(summary.hunt.failed, 'hunted case')} failed"
     elif known:
-        tone, headline = "info", "Nothing new"
+        tone, headline = "info", "Only known bugs"
     elif ran or (summary.hunt and summary.hunt.passed):
-        tone, headline = "good", "Nothing that ran"
+        tone, headline = "good", "No failures"
         lines += [f"{count_of(ran, 'result')} checked, and found right"] * bool(ran)
     else:
         tone, headline = "warn", "Nothing was checked"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from farm.base.text import count_of, one_line
 from farm.record.attempt import Verdict
 from farm.report.comparison import Table
-from farm.report.findings.wording import Worded, cause_of, gist, unexplained_groups, upstream_path, worded_findings
+from farm.report.findings.wording import Worded, cause_of, unexplained_groups, upstream_path, worded_findings
 from farm.report.html.commands import Commands
 from farm.report.html.parts import Link, case_link, cases_href
 from farm.results.summary.triage import group_key, symptom_detail
@@ -32,6 +32,14 @@ class Problem:
     @property
     def anchor(self) -> str:
         return self.name.replace(" ", "-")
+
+    @property
+    def mapped(self) -> Result | None:
+        """Return the result whose map of errors to draw. A map that is wrong all over, as a 1x1's is, shows nothing."""
+        for result in (self.result, *self.members):
+            if result.validation is not None and len(set("".join(result.validation.error_map or ()))) > 1:
+                return result
+        return None
 
     @property
     def cases(self) -> Link:
@@ -79,8 +87,16 @@ def _blamed(result: Result) -> str:
     return " ".join(filter(None, (result.blame, result.culprit)))
 
 
+def _symptom(result: Result) -> str:
+    """Say what goes wrong, in a few words. A group's own symptom has an N for each number, which reads as a size."""
+    if result.verdict == Verdict.MISMATCH:
+        return symptom_detail(result) or "wrong values"
+    return one_line(result.reason or result.verdict, 160)
+
+
 def _finding(worded: Worded, members: Sequence[Result], commands: Commands) -> Problem:
-    finding, headline = worded.finding, gist(worded.finding)
+    finding = worded.finding
+    headline = finding.cause or _symptom(finding.result)
     facts: dict[str, str | Link | None] = {
         "what happens" if label == finding.result.verdict else label: text
         for label, text in worded.facts.items()
@@ -110,9 +126,8 @@ def _blame_of_many(members: Sequence[Result]) -> str | None:
 
 
 def _group(number: int, group: FailureGroup, smallest: Result, members: list[Result], commands: Commands) -> Problem:
-    # The group's own symptom has an N for each number, which would read as the size n.
-    headline = symptom_detail(smallest) or smallest.reason or smallest.verdict
-    if any((symptom_detail(one) or one.reason or one.verdict) != headline for one in members):
+    headline = _symptom(smallest)
+    if any(_symptom(one) != headline for one in members):
         headline += ", in the smallest case"
     kernels = ", ".join(dict.fromkeys(one.kernel for one in members))
     kinds = f"{'/'.join(group.dtypes)} {'/'.join(group.layouts)}"
@@ -125,7 +140,7 @@ def _group(number: int, group: FailureGroup, smallest: Result, members: list[Res
     }
     return Problem(
         name=f"group {number}",
-        headline=f"{group.culprit} fails cases that pass elsewhere" if group.culprit else one_line(headline),
+        headline=f"{group.culprit} fails cases that pass elsewhere" if group.culprit else headline,
         scope=f"{count_of(group.size, 'failure')} of {kernels} on {group.arch}, in {kinds}",
         result=smallest,
         members=members,

@@ -137,7 +137,7 @@ def _legend(results: list[Result], colours: dict[str, str]) -> list[tuple[str, s
     for result in results:
         dtype = result.case["dtype"]
         best[dtype] = max(best[dtype], 0 if _is_hollow(result) else _speed(result))
-    return [(dtype, colours[dtype], speed_text(best[dtype] or None)) for dtype in sorted(best)]
+    return [(dtype, colours[dtype], speed_text(best[dtype] or None) or "(all hollow)") for dtype in sorted(best)]
 
 
 def _rates(peaks: Peaks, results: list[Result]) -> dict[str, float]:
