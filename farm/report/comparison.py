@@ -112,16 +112,19 @@ def what_a_total_counts(total: Total) -> str:
     return counted + f"; {total.unclear_share:.0%} of its time is in unclear cases" * (total.unclear_share >= 0.01)
 
 
-def movers_table(comparison: Comparison) -> Table:
-    """List the cases that account for a workload's change, if it changed by more than the threshold."""
+def changed_workloads(comparison: Comparison) -> list[Total]:
+    """Return the totals of the workloads that changed by more than the threshold."""
     least = 1 + comparison.threshold_percent / 100
+    return [total for total in comparison.totals if total.is_weighted and not 1 / least <= total.ratio <= least]
+
+
+def movers_table(comparison: Comparison) -> Table:
     rows = [
         (
             *(f"{(one.new_s - one.base_s) / (total.new_s - total.base_s):.0%}", one.title),
             *(_where(total.arch, total.kernel), one.calls, time_text(one.base_s), time_text(one.new_s), one.change),
         )
-        for total in comparison.totals
-        if total.is_weighted and not 1 / least <= total.ratio <= least
+        for total in changed_workloads(comparison)
         for one in total.movers
     ]
     header = ("share", "case", "where", "calls", "base total", "new total", "change")

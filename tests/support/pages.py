@@ -147,7 +147,11 @@ def builds_run():
     slow, fast = summary.results[2:4]
     cliff = Cliff(
         **slow.model_dump(include={"arch", "kernel", "case_id"}),
-        title=slow.title, time_s=3e-3, differs_in="m", neighbour_value="256", ratio=3,
+        title=slow.title,
+        time_s=3e-3,
+        differs_in="m",
+        neighbour_value="256",
+        ratio=3,
         neighbour_case_id=fast.case_id,
         neighbour_time_s=1e-3,
     )

@@ -12,6 +12,7 @@ from farm.report.html.parts import Link, case_link, cases_href
 from farm.report.profiling import count_text
 from farm.results.compare.speed import FALSE_ALARM_RATE
 from farm.results.compare.types import CaseChange, Change, Comparison, Total
+from farm.results.summary.caveats import judged_and_timed
 
 OTHER_BITS = "other bits"
 _MAX_BARS = {Change.SLOWER: 15, Change.FASTER: 8, Change.UNCLEAR: 5}
@@ -51,7 +52,7 @@ def chart(comparison: Comparison) -> Chart:
     threshold = 1 + comparison.threshold_percent / 100
     ratios = [(one.ratio or 1, *(one.interval or (one.ratio or 1,) * 2)) for one in shown]
     logs = [-0.01, 0.01, *map(_log, (threshold, 1 / threshold, *(ratio for three in ratios for ratio in three)))]
-    margin = 0.03 * (max(logs) - min(logs))
+    margin = 0.06 * (max(logs) - min(logs))
     first, last = min(logs) - margin, max(logs) + margin
 
     def place(ratio: float) -> float:
@@ -88,15 +89,17 @@ def percent_text(ratio: float) -> str:
 
 def total_text(total: Total, comparison: Comparison) -> str:
     where = f" with {total.kernel} on {total.arch}" * (len(comparison.totals) > 1)
+    own = (one for one in comparison.results if (one.arch, one.kernel) == (total.arch, total.kernel))
+    unclear = sum(one.change == Change.UNCLEAR for one in own)
+    doubt = f", counting {count_of(unclear, 'unclear case')}" * bool(unclear)
     if total.is_weighted:
-        return f"The workload's time{where}: {percent_text(total.ratio)}"
-    return f"Geometric mean of the times{where}: {percent_text(total.mean_ratio)}"
+        return f"The workload's time{where}: {percent_text(total.ratio)}{doubt}"
+    return f"Geometric mean of the times{where}: {percent_text(total.mean_ratio)}{doubt}"
 
 
 def judged_text(comparison: Comparison) -> str:
-    timed = [one for one in comparison.results if one.new_time_s is not None]
-    judged = sum(one.change not in (Change.UNCLEAR, Change.INCOMPARABLE, Change.NEW) for one in timed)
-    return f"farm could judge {judged:,} of {count_of(len(timed), 'timed case')}" if timed else "no case was timed"
+    judged, timed = judged_and_timed(comparison)
+    return f"farm could judge {judged:,} of {count_of(timed, 'timed case')}" if timed else "no case was timed"
 
 
 def how_sure(comparison: Comparison) -> str:
@@ -113,7 +116,9 @@ def notes(comparison: Comparison) -> list[str | Link]:
     """Return the comparison's notes. The one about bits links to the cases whose bits changed, if there are any."""
     lines: list[str | Link] = [*shared.notes(comparison)]
     if changed := sum(bool(one.bits_changed) for one in comparison.results):
-        lines.append(Link(f"List the {count_of(changed, 'case')} with other bits", cases_href(mark=OTHER_BITS)))
+        lines.append(
+            Link(f"Show {count_of(changed, 'case')} with other bits in the table", cases_href(mark=OTHER_BITS))
+        )
     return lines
 
 
@@ -122,7 +127,7 @@ def link_to(one: CaseChange) -> Link:
 
 
 def explanations(comparison: Comparison) -> Iterator[Table]:
-    yield from filter(None, (_movers(total, comparison) for total in comparison.totals))
+    yield from map(_movers, shared.changed_workloads(comparison))
     yield shared.other_kernels_table(comparison)
     moved = [
         (link_to(one), f"{one.arch} {one.kernel}", name, *map(count_text, counts))
@@ -133,17 +138,15 @@ def explanations(comparison: Comparison) -> Iterator[Table]:
     yield shared.environment_table(comparison)
 
 
-def _movers(total: Total, comparison: Comparison) -> Table | None:
-    least = 1 + comparison.threshold_percent / 100
-    if not total.is_weighted or 1 / least <= total.ratio <= least:
-        return None
+def _movers(total: Total) -> Table:
     rows = [
         (
             case_link(one.title, one.case_id, total.arch, total.kernel),
-            f"{(one.new_s - one.base_s) / (total.new_s - total.base_s):.0%}",
+            f"{share:.0%}",
             *(one.calls, time_text(one.base_s), time_text(one.new_s), one.change),
         )
         for one in total.movers
+        if (share := (one.new_s - one.base_s) / (total.new_s - total.base_s)) > 0.005
     ]
     title = f"What accounts for the workload's change with {total.kernel} on {total.arch}"
     return Table(title, ("case", "share of the net change", "calls", "base total", "new total", "change"), rows)

@@ -6,6 +6,7 @@ Each answer links to the section that gives it in full.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from farm.base.defaults import ASSUMED
 from farm.base.errors import ExitCode
 from farm.base.text import count_of, duration_text, one_line
 from farm.record.attempt import Verdict
@@ -13,7 +14,7 @@ from farm.report import wording
 from farm.report.findings.hunt import hunt_text
 from farm.report.findings.wording import unexplained_groups
 from farm.report.html.changes import judged_text, total_text
-from farm.report.html.parts import FAILED, REGRESSION, Link, Listing, cases_href
+from farm.report.html.parts import FAILED, REGRESSION, TONES, Link, Listing, cases_href
 from farm.report.html.problems import Problem
 from farm.results.compare.types import Change, Comparison
 from farm.results.summary.caveats import mostly_unjudged
@@ -65,7 +66,13 @@ def caveats(summary: Summary, comparison: Comparison | None) -> Listing:
 
 def notes(summary: Summary) -> Listing:
     cliffs = Link(f"{count_of(len(summary.cliffs), 'case')} took far longer than a neighbour (a speed cliff)", "#speed")
-    return Listing("Notes", [*wording.notes(summary), *[cliffs] * bool(summary.cliffs)])
+    lines = [note for note in wording.notes(summary) if ASSUMED not in note]
+    return Listing("Notes", [*lines, *[cliffs] * bool(summary.cliffs)])
+
+
+def assumptions(summary: Summary) -> Listing:
+    """Return what was assumed of an imported table. If that is wrong, other GEMMs were tested than were meant."""
+    return Listing("Assumed", [notice for notice in summary.notices if ASSUMED in notice])
 
 
 def what_is_wrong(summary: Summary, problems: Sequence[Problem]) -> Answer:
@@ -73,7 +80,7 @@ def what_is_wrong(summary: Summary, problems: Sequence[Problem]) -> Answer:
     ran = sum(count for verdict, count in summary.counts.items() if verdict.has_run)
     bad = [f"{one.device} is {one.verdict}" for one in summary.qualification or () if one.is_bad]
     lines: list[str | Link] = [Link(text, "#devices") for text in bad]
-    lines += [Link(f"{_culprit(one)}{one_line(one.headline, 110)}", f"#{one.anchor}") for one in problems]
+    lines += [Link(f"{_culprit(one, summary)}{one_line(one.headline, 110)}", f"#{one.anchor}") for one in problems]
     lines = _first_of(lines, len(bad) + len(summary.findings) + len(unexplained_groups(summary)))
     if known:
         lines.append(Link(f"{count_of(known, 'result')} failed from a known bug", cases_href(verdict=Verdict.KNOWN)))
@@ -94,8 +101,10 @@ def what_is_wrong(summary: Summary, problems: Sequence[Problem]) -> Answer:
     return Answer("What is wrong?", "wrong", tone, headline, lines)
 
 
-def _culprit(problem: Problem) -> str:
-    return "" if problem.result.culprit else f"{problem.result.kernel}: "
+def _culprit(problem: Problem, summary: Summary) -> str:
+    archs = dict.fromkeys(one.arch for one in (problem.result, *problem.members))
+    where = f" on {_named(list(archs), 'arch')}" * (len(summary.archs) > 1)
+    return "" if problem.result.culprit else f"{problem.result.kernel}{where}: "
 
 
 def what_changed(summary: Summary, comparison: Comparison | None) -> Answer:
@@ -103,7 +112,7 @@ def what_changed(summary: Summary, comparison: Comparison | None) -> Answer:
         why = "No baseline was found" if summary.request and summary.request.baseline else "The run had no --baseline"
         return Answer("What changed?", "changes", "quiet", "Nothing was compared", [why])
     counts = comparison.counts_for_people
-    moved = ", ".join(f"{count:,} {word}" for word, count in counts.items() if word != Change.SAME)
+    moved = ", ".join(f"{counts[word]:,} {word}" for word in TONES if word in counts and word != Change.SAME)
     lines: list[str | Link] = [f"Against {comparison.base_name}: {moved or judged_text(comparison)}"]
     lines += _first_of([total_text(one, comparison) for one in comparison.totals], len(comparison.totals))
     headline: str | Link

@@ -68,22 +68,21 @@ def _render(summary: Summary, comparison: Comparison | None, folder: Path | None
         "speed_notes": [listing for listing in speed.listings(summary) if listing.lines],
         "rooflines": roofline.plots(summary),
     }
-    # Each section that has something to say, by its template and id, with its name in the navigation.
-    wanted = {
-        ("changes", "Changed"): comparison and is_comparison,
-        ("wrong", "Wrong"): findings or groups or content["known_bugs"].rows,
-    }
-    later = {
-        ("changes", "Changed"): comparison,
-        ("unrun", "Not run"): content["unrun"],
-        ("suites", "Ran"): content["path_rows"] or content["hunt"].rows,
-        ("speed", "Speed"): content["rooflines"] or content["workloads"] or content["speed_notes"],
-        ("devices", "Devices"): summary.devices,
-        ("cases", "Cases"): summary.suites or comparison,
-    }
-    sections = dict(section for order in (wanted, later) for section, has_content in order.items() if has_content)
+    # Each section has an id, which also names its template, a name in the navigation, and perhaps something to say.
+    candidates = (
+        ("changes", "Changed", is_comparison),
+        ("wrong", "Wrong", findings or groups or content["known_bugs"].rows),
+        ("changes", "Changed", comparison),
+        ("unrun", "Not run", content["unrun"]),
+        ("suites", "Ran", content["path_rows"] or content["hunt"].rows),
+        ("speed", "Speed", content["rooflines"] or content["workloads"] or content["speed_notes"]),
+        ("devices", "Devices", summary.devices),
+        ("cases", "Cases", summary.suites or comparison),
+    )
+    sections = {section: name for section, name, is_shown in candidates if is_shown}
     wrong, changed = overview.what_is_wrong(summary, findings + groups), overview.what_changed(summary, comparison)
-    return (_environment().get_template("page.html")).render(
+    template = _environment().get_template("page.html")
+    return template.render(
         content,
         summary=summary,
         comparison=comparison,
@@ -95,6 +94,7 @@ def _render(summary: Summary, comparison: Comparison | None, folder: Path | None
         facts=overview.facts(summary, subject.exit_code),
         caveats=overview.caveats(summary, comparison),
         answers=[*((changed, wrong) if is_comparison else (wrong, changed)), overview.what_did_not_run(summary)],
+        assumptions=overview.assumptions(summary),
         notes=overview.notes(summary),
         table=cases.table_json(summary, comparison, groups, commands),
         style=_joined(_STYLES),

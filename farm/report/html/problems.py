@@ -43,7 +43,7 @@ class Problem:
 
     @property
     def cases(self) -> Link:
-        return Link(f"List its {count_of(len(self.members), 'result')}", cases_href(problem=self.name))
+        return Link(f"Show {count_of(len(self.members), 'result')} in the table", cases_href(problem=self.name))
 
 
 def findings(summary: Summary, commands: Commands) -> list[Problem]:

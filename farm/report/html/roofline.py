@@ -162,7 +162,7 @@ def _points(results: list[Result], colours: dict[str, str], x: Axis, y: Axis) ->
     for index in sorted(stands_for):
         result, (across, up, dtype) = results[index], places[index]
         figures = [speed_text(result.tflops)]
-        figures += [f"{result.roofline_share:.0%} of its roof"] if result.roofline_share else []
+        figures += [f"{result.roofline_share:.1%} of its roof"] if result.roofline_share else []
         figures += ["several calls"] * result.composed + ["fell back"] * (not result.covers_its_path)
         figures += [f"merged with {stands_for[index] - 1:,} more"] * (stands_for[index] > 1)
         link = case_link(result.title, result.case_id, result.arch, result.kernel)

@@ -21,13 +21,18 @@ def idle_kernels(paths: Iterable[PathCoverage], hunt: Hunt | None = None) -> dic
     return {arch: "; ".join(sentences) for arch, sentences in idle.items()}
 
 
+def judged_and_timed(comparison: Comparison) -> tuple[int, int]:
+    """Return how many of the new run's timed cases the comparison could judge, and how many there are."""
+    timed = [one for one in comparison.results if one.new_time_s is not None]
+    return sum(one.change not in _UNJUDGED for one in timed), len(timed)
+
+
 def mostly_unjudged(comparison: Comparison) -> str | None:
     """Return a sentence if the comparison could judge under half of the new run's timed cases."""
-    timed = [one for one in comparison.results if one.new_time_s is not None]
-    judged = sum(one.change not in _UNJUDGED for one in timed)
-    if 2 * judged >= len(timed):
+    judged, timed = judged_and_timed(comparison)
+    if 2 * judged >= timed:
         return None
-    return f"the comparison could judge only {judged:,} of {count_of(len(timed), 'timed case')}"
+    return f"the comparison could judge only {judged:,} of {count_of(timed, 'timed case')}"
 
 
 def strictly(comparison: Comparison) -> Comparison:

@@ -52,7 +52,8 @@ def test_tab_visits_every_control_in_order_and_leaves_the_page(show):
         window.controls = [...document.querySelectorAll('a, button, input, select, summary, [tabindex="0"]')]
             .filter(one => one.checkVisibility() && !one.disabled);
         window.visited = [];
-        addEventListener('focusin', ({target}) => visited.push(getComputedStyle(target).outlineStyle !== 'none' && target));
+        const isOutlined = one => getComputedStyle(one).outlineStyle !== 'none';
+        addEventListener('focusin', ({target}) => visited.push(isOutlined(target) && target));
     }""")
     count = page.evaluate("controls.length")
     for _ in range(count + 1):
@@ -116,7 +117,7 @@ def test_a_compared_case_is_readable_on_a_phone(show):
     page = show(render_run(builds_run()), PHONE)
     for part in (".chart .what", ".chart .bar", "#table td.name"):
         assert page.locator(part).first.bounding_box()["width"] > 300
-    assert page.locator("#table td.ratio", has_text="+74.0% +50.0% to +160.0%").is_visible()
+    assert page.locator("#table td.ratio", has_text="+74.0% (+50.0% to +160.0%)").is_visible()
     labels = [one.bounding_box() for one in page.locator(".scale").first.locator("span").all()]
     assert len(labels) > 2
     assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(labels))

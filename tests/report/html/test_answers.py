@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from farm.base.defaults import ASSUMED
 from farm.base.errors import ExitCode
 from farm.record.attempt import Verdict as V
 from farm.record.validation import ValidationReport
@@ -108,9 +109,14 @@ def test_a_heading_has_real_numbers_and_the_wrong_kernel_is_named_before_the_bla
 
 
 def test_a_bad_card_is_named_at_the_top():
-    (world := World(12, TWO_NODES, lambda device, m: device == "a/1")).run()
-    top = render_run(summarise(world.plan, world.journal)).partition("</header>")[0]
+    top = render_run(World(40, TWO_NODES, lambda device, m: device == "a/1").run()).partition("</header>")[0]
     assert '<a href="#group-1">a/1 fails cases that pass elsewhere</a>' in top
+
+
+def test_what_was_assumed_of_a_table_is_not_folded_away_among_the_notes():
+    notices = (*"abcde", f"sizes.csv{ASSUMED}column-major order")
+    top = render_run(summary_of(V.PASSED).model_copy(update={"notices": notices})).partition("<details>")[0]
+    assert "column-major order" in top
 
 
 def test_users_text_stays_text(show):
@@ -180,7 +186,7 @@ def test_groups_beyond_the_limit_are_counted(monkeypatch):
 
 def test_findings_lead_the_page_and_their_text_stays_text(show):
     summary = summarise(*mixed_run())
-    first = summary.findings[0].model_copy(update={"trigger": MARKUP, "cause": MARKUP, "known_bug": MARKUP})
+    first = summary.findings[0].model_copy(update={"trigger": f"needs {MARKUP}", "cause": MARKUP, "known_bug": MARKUP})
     page = show(render_run(summary.model_copy(update={"findings": (first, *summary.findings[1:])})))
     assert page.locator("section article").first.get_attribute("id") == "finding-1"
     assert page.locator("#finding-1").text_content().count(MARKUP) == 3

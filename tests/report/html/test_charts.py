@@ -54,8 +54,9 @@ def test_a_run_of_builds_says_how_sure_it_is_and_what_explains_the_change(show):
     assert "loaded the same library files" in page.inner_text("#caveats")
     assert "could judge 4 of 5 timed cases" in page.inner_text("#how-sure")
     ratios = page.locator(".chart .ratio").all_text_contents()
-    assert ratios[:2] == ["+74.0% +50.0% to +160.0%", "+64.0% +30.0% to +110.0%"]
+    assert ratios[:2] == ["+74.0% (+50.0% to +160.0%)", "+64.0% (+30.0% to +110.0%)"]
     assert ratios[-1].startswith("+1.0%")  # a case that stayed the same has a bar too
+    assert "The workload's time: +15.9%, counting 1 unclear case" in page.inner_text("#answer-changes")
     totals = " ".join(page.inner_text(".totals").split())
     assert "+24.6% in time, as the geometric mean of 5 cases" in totals
     assert "+15.9% from 1.8 s to 2.09 s, counting the workload's 1,800 calls, but not 300" in totals
@@ -74,7 +75,7 @@ def test_a_run_of_builds_says_how_sure_it_is_and_what_explains_the_change(show):
     assert "a speed cliff" in page.inner_text("#notes")
     assert "takes 3.0 times as long as with m=256" in page.inner_text("#speed")
     assert "in 2,100 calls" in page.inner_text("#speed")
-    follow(page, "text=List the 1 case with other bits")
+    follow(page, "text=Show 1 case with other bits")
     page.click("#table .title")
     assert names(page) == ["wrong_tt"]
     assert f"--kernel-include-regex {LONG_NAME} " in page.locator(".story code", has_text="rocprofv3").inner_text()
@@ -117,7 +118,7 @@ def test_a_kernel_is_not_credited_with_the_speed_of_another_path():
     fell_back = {"tflops": 9, "trace": Trace(fell_back="it used rocBLAS")}
     (plot,) = roofline.plots(with_results(THREE, {"tflops": 2}, fell_back, {"tflops": 5, "composed": True}))
     assert [best for _, _, best in plot.legend] == ["2.0 TFLOP/s"]
-    assert plot.points[-1].figures == "9.0 TFLOP/s, fell back"
+    assert re.fullmatch("9.0 TFLOP/s, .*fell back", plot.points[-1].figures)
 
 
 def test_the_plot_and_the_table_word_speeds_and_times_alike(show):
@@ -129,7 +130,7 @@ def test_the_plot_and_the_table_word_speeds_and_times_alike(show):
     assert (
         worded
         == [*map(speed_text, speeds)]
-        == page.eval_on_selector_all("circle", "all => all.map(one => one.dataset.figures)")
+        == page.eval_on_selector_all("circle", "all => all.map(one => one.dataset.figures.split(', ')[0])")
     )
     assert worded[1:5] == ["89.3 MFLOP/s", "1 GFLOP/s", "12.3 GFLOP/s", "1.0 TFLOP/s"]
     assert page.locator("#table td.time_s").all_text_contents() == [*map(time_text, times_s)]

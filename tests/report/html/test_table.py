@@ -140,9 +140,9 @@ def test_a_hundred_thousand_results_are_sorted_and_searched_with_a_page_of_rows_
     page = show(html)
     assert page.locator("body *").count() < 2000
     assert page.inner_text("#found") == "1 to 50 of 100,000 results"
-    for extreme in (max, min):
+    for extreme in page.locator(".plot dd").all_inner_texts()[:2]:  # the fastest, and then the slowest
         page.click("#table th >> text=speed")
-        assert page.inner_text("#table td.tflops >> nth=0") in page.locator(".plot dd").nth(extreme is min).inner_text()
+        assert page.inner_text("#table td.tflops >> nth=0") in extreme
     page.click("#table th >> text=case")
     page.click("#next")
     assert names(page)[:2] == ["case-50", "case-51"]

@@ -13,7 +13,7 @@ const stateChip = (words) => chip(words[0], data.tones[words.at(-1)]);
 
 function ratioCell(ratio, row) {
   const interval = value("interval", row)?.map(percent).join(" to ");
-  return element("span", {}, element("b", {}, percent(ratio)), " ", element("small", {}, interval ?? ""));
+  return element("span", {}, element("b", {}, percent(ratio)), " ", element("small", {}, interval ? `(${interval})` : ""));
 }
 
 function titleCell(_, row) {
