@@ -1,5 +1,6 @@
 """Tests what a green run does not vouch for, `--strict`, and the passes that came closest to failing."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -110,7 +111,7 @@ def test_the_closest_passes_are_listed_closest_first():
         ("case-1", 0.1),
     ]
     assert "| 90% | 0.990 | case-2" in render_markdown(summary)
-    assert "<td>90%</td><td>0.990</td>" in render_run(summary)
+    assert re.search(">90%</td><td[^>]*>0.990<", render_run(summary))
 
 
 def test_the_allowance_tells_a_sloppy_kernel_from_an_exact_one_where_error_over_bound_cannot():
