@@ -60,7 +60,7 @@ def facts(summary: Summary, exit_code: ExitCode) -> list[tuple[str, object]]:
 
 def caveats(summary: Summary, comparison: Comparison | None) -> Listing:
     lines = [wording.SIMULATED if summary.simulated else None, *summary.caveats]
-    lines.append(comparison and mostly_unjudged(comparison))
+    lines.append(mostly_unjudged(comparison) if comparison else None)
     return Listing("What this verdict does not vouch for", list(dict.fromkeys(filter(None, lines))))
 
 
@@ -131,7 +131,7 @@ def what_did_not_run(summary: Summary) -> Answer:
     unrun, unsupported = summary.counts[Verdict.NOT_RUN], summary.counts[Verdict.UNSUPPORTED]
     fell_back = sum(sum(path.fell_back.values()) for path in summary.paths)
     lines = _first_of([one_line(f"{arch}: {gap}", 160) for arch, gap in summary.gaps.items()], len(summary.gaps))
-    others = [
+    others: list[tuple[int, str | Link]] = [
         (fell_back, Link(f"{fell_back:,} fell back to another path", cases_href(mark="fell back"))),
         (len(summary.left_out), f"{count_of(len(summary.left_out), 'case')} left out by --budget"),
         (unsupported, Link(f"{unsupported:,} unsupported", cases_href(verdict=Verdict.UNSUPPORTED))),
