@@ -24,7 +24,11 @@ PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True}
 MARKUP = "</script><!--<script>\"'><img src=x onerror=alert(1)>&amp;{{7*7}}"
 WRONG_TT = "kernels:wrong_tt"
 LONG_NAME = "Cijk_Alik_Bljk_BBS_BH_Bias_HAS_SAV_UserArgs_MT256x256x64_MI16x16x1_SN_LDSB1_AFC1_AFEM1_ASEM1_CLR1"
-_MODELS = {"gfx942": ("AMD Instinct MI300X", 304), "gfx1201": ("AMD Radeon RX 9070 XT", 64), "sm90": ("Model X", 132)}
+_MODELS = {
+    "gfx942": ("AMD Instinct MI300X", 304),
+    "gfx1201": ("AMD Radeon RX 9070 XT", 64),
+    "sm90": ("NVIDIA H200", 132),
+}
 
 
 def names(page):

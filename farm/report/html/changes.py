@@ -89,9 +89,7 @@ def percent_text(ratio: float) -> str:
 
 def total_text(total: Total, comparison: Comparison) -> str:
     where = f" with {total.kernel} on {total.arch}" * (len(comparison.totals) > 1)
-    own = (one for one in comparison.results if (one.arch, one.kernel) == (total.arch, total.kernel))
-    unclear = sum(one.change == Change.UNCLEAR for one in own)
-    doubt = f", counting {count_of(unclear, 'unclear case')}" * bool(unclear)
+    doubt = f", with {total.unclear_share:.0%} of the time in unclear cases" * (total.unclear_share >= 0.01)
     if total.is_weighted:
         return f"The workload's time{where}: {percent_text(total.ratio)}{doubt}"
     return f"Geometric mean of the times{where}: {percent_text(total.mean_ratio)}{doubt}"

@@ -17,7 +17,7 @@ from farm.report.html.changes import judged_text, total_text
 from farm.report.html.parts import FAILED, REGRESSION, TONES, Link, Listing, cases_href
 from farm.report.html.problems import Problem
 from farm.results.compare.types import Change, Comparison
-from farm.results.summary.caveats import mostly_unjudged
+from farm.results.summary.caveats import idle_kernels, mostly_unjudged
 from farm.results.summary.types import Summary
 
 _MAX_LINES = 3
@@ -80,8 +80,12 @@ def what_is_wrong(summary: Summary, problems: Sequence[Problem]) -> Answer:
     ran = sum(count for verdict, count in summary.counts.items() if verdict.has_run)
     bad = [f"{one.device} is {one.verdict}" for one in summary.qualification or () if one.is_bad]
     lines: list[str | Link] = [Link(text, "#devices") for text in bad]
-    lines += [Link(f"{_culprit(one, summary)}{one_line(one.headline, 110)}", f"#{one.anchor}") for one in problems]
-    lines = _first_of(lines, len(bad) + len(summary.findings) + len(unexplained_groups(summary)))
+    anchors: dict[str, str] = {}  # one bug can make a group in each type and layout
+    for problem in problems:
+        anchors.setdefault(f"{_culprit(problem, summary)}{one_line(problem.headline, 110)}", f"#{problem.anchor}")
+    lines += [Link(text, anchor) for text, anchor in anchors.items()]
+    without_a_card = len(summary.findings) + len(unexplained_groups(summary)) - len(problems)
+    lines = _first_of(lines, len(lines) + without_a_card)
     if known:
         lines.append(Link(f"{count_of(known, 'result')} failed from a known bug", cases_href(verdict=Verdict.KNOWN)))
     headline: str | Link
@@ -143,6 +147,8 @@ def what_did_not_run(summary: Summary) -> Answer:
         tone, headline = "warn", Link(text, cases_href(verdict=Verdict.NOT_RUN))
     elif summary.gaps:
         tone, headline = "warn", f"Incomplete on {_named(list(summary.gaps), 'arch')}"
+    elif idle := idle_kernels(summary.paths, None if summary.suites else summary.hunt):
+        tone, headline, lines = "warn", "A kernel ran nothing", [*_first_of([*idle.values()], len(idle)), *lines]
     elif fell_back or summary.left_out:
         tone, headline = "warn", lines.pop(0)
     elif unsupported:
@@ -153,4 +159,5 @@ def what_did_not_run(summary: Summary) -> Answer:
 
 
 def _first_of(lines: Sequence[str | Link], total: int) -> list[str | Link]:
-    return [*lines[:_MAX_LINES], *[f"and {total - _MAX_LINES:,} more"] * (total > _MAX_LINES)]
+    shown = lines[:_MAX_LINES]
+    return [*shown, *[f"and {total - len(shown):,} more"] * (total > len(shown))]

@@ -87,16 +87,16 @@ def _blamed(result: Result) -> str:
     return " ".join(filter(None, (result.blame, result.culprit)))
 
 
-def _symptom(result: Result) -> str:
+def _gist(result: Result) -> str:
     """Say what goes wrong, in a few words. A group's own symptom has an N for each number, which reads as a size."""
     if result.verdict == Verdict.MISMATCH:
-        return symptom_detail(result) or "wrong values"
+        return cause_of(result) or symptom_detail(result) or "wrong values"
     return one_line(result.reason or result.verdict, 160)
 
 
 def _finding(worded: Worded, members: Sequence[Result], commands: Commands) -> Problem:
     finding = worded.finding
-    headline = finding.cause or _symptom(finding.result)
+    headline = finding.cause or _gist(finding.result)
     facts: dict[str, str | Link | None] = {
         "what happens" if label == finding.result.verdict else label: text
         for label, text in worded.facts.items()
@@ -126,15 +126,15 @@ def _blame_of_many(members: Sequence[Result]) -> str | None:
 
 
 def _group(number: int, group: FailureGroup, smallest: Result, members: list[Result], commands: Commands) -> Problem:
-    headline = _symptom(smallest)
-    if any(_symptom(one) != headline for one in members):
+    headline = _gist(smallest)
+    if any(_gist(one) != headline for one in members):
         headline += ", in the smallest case"
     kernels = ", ".join(dict.fromkeys(one.kernel for one in members))
     kinds = f"{'/'.join(group.dtypes)} {'/'.join(group.layouts)}"
     facts = {
         "smallest case": case_link(smallest.title, smallest.case_id, smallest.arch, smallest.kernel),
         "what happens": None if smallest.reason == headline else smallest.reason,
-        "cause": cause_of(smallest),
+        "cause": cause_of(smallest) if group.culprit else None,  # otherwise it is the headline
         "kernels": smallest.agreement,
         _BLAME: blame_text(smallest),
     }

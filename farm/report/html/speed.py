@@ -1,4 +1,4 @@
-"""Prepares what the page says of speed beside the roofline: where a workload's time goes, and the cliffs."""
+"""Prepares what the page says of speed beside the roofline: a workload's time and gains, and the cliffs."""
 
 from collections.abc import Iterator
 
@@ -18,6 +18,15 @@ def workload_tables(summary: Summary) -> Iterator[Table]:
             for one in workload.costliest
         ]
         yield Table(wording.workload_title(workload), ("case", "share", "time", "calls"), rows)
+        gains = [
+            (
+                case_link(one.title, one.case_id, *where),
+                *(f"{one.gain_s / workload.total_s:.0%}", time_text(one.gain_s), f"{one.roof_share:.0%}"),
+            )
+            for one in workload.most_to_gain
+            if one.gain_s
+        ]
+        yield Table(wording.gains_title(workload), ("case", "of the workload", "to gain", "now, of its roof"), gains)
 
 
 def listings(summary: Summary) -> Iterator[Listing]:

@@ -13,6 +13,7 @@ from farm.record.attempt import Verdict as V
 from farm.report.html import changes, render_comparison, render_run, roofline
 from farm.report.wording import speed_text
 from farm.results.compare.types import Change
+from farm.results.summary.workload import workloads
 from tests.support.pages import LONG_NAME, builds_run, comparison_of, follow, large_run, names, with_results
 from tests.support.records import summary_of
 
@@ -56,7 +57,7 @@ def test_a_run_of_builds_says_how_sure_it_is_and_what_explains_the_change(show):
     ratios = page.locator(".chart .ratio").all_text_contents()
     assert ratios[:2] == ["+74.0% (+50.0% to +160.0%)", "+64.0% (+30.0% to +110.0%)"]
     assert ratios[-1].startswith("+1.0%")  # a case that stayed the same has a bar too
-    assert "The workload's time: +15.9%, counting 1 unclear case" in page.inner_text("#answer-changes")
+    assert "The workload's time: +15.9%, with 33% of the time in unclear cases" in page.inner_text("#answer-changes")
     totals = " ".join(page.inner_text(".totals").split())
     assert "+24.6% in time, as the geometric mean of 5 cases" in totals
     assert "+15.9% from 1.8 s to 2.09 s, counting the workload's 1,800 calls, but not 300" in totals
@@ -74,11 +75,20 @@ def test_a_run_of_builds_says_how_sure_it_is_and_what_explains_the_change(show):
     assert "5e" * 20 in page.text_content("#devices")
     assert "a speed cliff" in page.inner_text("#notes")
     assert "takes 3.0 times as long as with m=256" in page.inner_text("#speed")
-    assert "in 2,100 calls" in page.inner_text("#speed")
     follow(page, "text=Show 1 case with other bits")
     page.click("#table .title")
     assert names(page) == ["wrong_tt"]
     assert f"--kernel-include-regex {LONG_NAME} " in page.locator(".story code", has_text="rocprofv3").inner_text()
+
+
+def test_a_workload_shows_where_its_time_goes_and_where_most_is_to_gain(show):
+    at_its_roof = {"calls": 3000, "time_s": 1e-3, "roofline_share": 1.0}
+    summary = with_results(THREE, at_its_roof, {"calls": 500, "time_s": 2e-3, "roofline_share": 0.2}, {})
+    page = show(render_run(summary.model_copy(update={"workload": tuple(workloads(summary.results))})))
+    costs, gains = (" ".join(one.split()) for one in page.locator("#speed .card").all_inner_texts()[:2])
+    assert "4 s in 3,500 calls case share time calls case-1: f32 NN 1x10x50 75% 3 s 3,000" in costs
+    assert "against the roofline: up to 800 ms, or 20%" in gains
+    assert gains.endswith("of its roof case-2: f32 NN 2x10x50 20% 800 ms 20%")
 
 
 def test_a_comparison_without_times_does_not_vouch_for_speed():

@@ -50,6 +50,7 @@ def test_a_kernel_that_ran_nothing_is_in_the_headline_and_strict_makes_it_exit_3
     assert "; my_*k*:run ran nothing on gfx942" in headline(lenient)
     assert r"my\_\*k\*:run ran nothing" in render_markdown(lenient).splitlines()[0]
     assert "<h1>PASSED WITH CAVEATS</h1>" in render_run(lenient)
+    assert "<p>A kernel ran nothing</p>" in render_run(lenient)
     assert headline(strict).startswith("INCOMPLETE: ")
     assert "<error" in render_junit(strict)
     assert not [
