@@ -94,9 +94,14 @@ def _gist(result: Result) -> str:
     return one_line(result.reason or result.verdict, 160)
 
 
+def _shared_gist(smallest: Result, members: Sequence[Result]) -> str:
+    gist = _gist(smallest)
+    return gist if all(_gist(one) == gist for one in members) else f"{gist}, in the smallest case"
+
+
 def _finding(worded: Worded, members: Sequence[Result], commands: Commands) -> Problem:
     finding = worded.finding
-    headline = finding.cause or _gist(finding.result)
+    headline = finding.cause or _shared_gist(finding.result, members)
     facts: dict[str, str | Link | None] = {
         "what happens" if label == finding.result.verdict else label: text
         for label, text in worded.facts.items()
@@ -126,9 +131,7 @@ def _blame_of_many(members: Sequence[Result]) -> str | None:
 
 
 def _group(number: int, group: FailureGroup, smallest: Result, members: list[Result], commands: Commands) -> Problem:
-    headline = _gist(smallest)
-    if any(_gist(one) != headline for one in members):
-        headline += ", in the smallest case"
+    headline = _shared_gist(smallest, members)
     kernels = ", ".join(dict.fromkeys(one.kernel for one in members))
     kinds = f"{'/'.join(group.dtypes)} {'/'.join(group.layouts)}"
     facts = {
