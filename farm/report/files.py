@@ -25,14 +25,14 @@ from farm.results.summary.types import Summary
 from farm.store.journal import JOURNAL
 from farm.store.whole_files import replace_file
 
-REPORTS: dict[str, Callable[[Summary], str]] = {
+REPORTS: dict[str, Callable[..., str]] = {
     "summary.md": render_markdown,
     "junit.xml": render_junit,
     "results.csv": render_csv,
     "metrics.prom": render_metrics,
+    "report.html": render_run,
 }
 _CANNOT_WRITE = "cannot write "
-_PAGE = "report.html"
 _PTS = "the files of --pts"
 _FINDINGS = "the files of the findings"
 
@@ -98,7 +98,7 @@ def _write(path: Path, parts: Iterable[bytes], *, is_outdated: bool) -> None:
 def _reports(folder: Path) -> dict[str, Callable[[Summary], _Files]]:
     return {
         **{name: partial(_text_report, name) for name in REPORTS},
-        _PAGE: lambda summary: [(_PAGE, [render_run(summary, folder).encode()])],  # its commands name the folder
+        "report.html": partial(_text_report, "report.html", folder=folder),  # its commands name the folder
         _PTS: _pts_report,
         _FINDINGS: partial(_findings_report, folder),
         DIGEST: partial(_digest, folder / JOURNAL),
@@ -107,8 +107,8 @@ def _reports(folder: Path) -> dict[str, Callable[[Summary], _Files]]:
     }
 
 
-def _text_report(name: str, summary: Summary) -> _Files:
-    return [(name, [REPORTS[name](summary).encode()])]
+def _text_report(name: str, summary: Summary, **options: Path) -> _Files:
+    return [(name, [REPORTS[name](summary, **options).encode()])]
 
 
 def _pts_report(summary: Summary) -> _Files:

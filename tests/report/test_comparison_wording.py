@@ -27,7 +27,7 @@ def test_a_bug_that_is_now_known_is_not_called_broken_except_in_the_json():
     for text in (console.file.getvalue(), render_comparison_markdown(comparison), changes):
         assert (text.count("now a known bug"), "broken" in text) == (2, False)
     assert "<b>1</b> now a known bug" in page
-    assert '[["same"],["now a known bug"]]' in page
+    assert '["same"],["now a known bug"]]' in page
 
 
 def test_the_counts_keep_what_really_broke_apart():

@@ -83,7 +83,7 @@ def test_a_green_report_that_cannot_be_corrected_is_removed(run, monkeypatch):
         return "green"
 
     monkeypatch.setitem(files.REPORTS, "summary.md", only_when_green)
-    monkeypatch.setattr(files, "render_run", broken)
+    monkeypatch.setitem(files.REPORTS, "report.html", broken)
     assert invoke("resume", run).exit_code == 3
     assert FILES - names_in(run) == {"summary.md", "report.html"}
     assert sum("cannot write" in notice for notice in read_summary(run)["notices"]) == 2

@@ -19,7 +19,6 @@ from tests.support.findings import mixed_run
 from tests.support.records import attempted, plan_of, planned, ready, summary_of
 
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
-TABLET = {"viewport": {"width": 1050, "height": 800}}  # the narrowest at which the table of cases has columns
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True}
 MARKUP = "</script><!--<script>\"'><img src=x onerror=alert(1)>&amp;{{7*7}}"
 WRONG_TT = "kernels:wrong_tt"

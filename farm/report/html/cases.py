@@ -70,6 +70,7 @@ def table_json(summary: Summary, comparison: Comparison | None, groups: Sequence
         "clues": _words([change and "; ".join(clues(change)) for change in changes]),
         "base_kernels": _words([change and change.base_device_kernels for change in changes]),
         "base_time_s": [change and _rounded(change.base_time_s) for change in changes],
+        "new_time_s": [change and _rounded(change.new_time_s) for change in changes],
         "ratio": [change and _rounded(change.ratio) for change in changes],
         "interval": [change and change.interval and [*map(_rounded, change.interval)] for change in changes],
     }

@@ -6,7 +6,19 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 
 from farm.report.html import render_run
-from tests.support.pages import DESKTOP, PHONE, SAMPLES, TABLET, builds_run, fleet_run, follow, red_run, titles
+from farm.results.compare.types import Change
+from tests.support.pages import (
+    DESKTOP,
+    PHONE,
+    SAMPLES,
+    builds_run,
+    comparison_of,
+    fleet_run,
+    follow,
+    red_run,
+    titles,
+    with_results,
+)
 
 pytestmark = [pytest.mark.xdist_group("browser"), pytest.mark.slow]
 RULES = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa", "best-practice"]
@@ -103,12 +115,19 @@ def test_a_plots_points_answer_the_arrow_keys_and_a_tap(show):
     assert (titles(page), page.is_visible(".story")) == ([by_speed[-1]], True)
 
 
-@pytest.mark.parametrize("sample", SAMPLES)
+def with_every_column():
+    summary = SAMPLES["archs"]()
+    summary = with_results(summary, *[{"calls": 1_234_567}] * len(summary.results))
+    comparison = comparison_of(summary, *[(Change.INCOMPARABLE, 12.5)] * len(summary.results))
+    return summary.model_copy(update={"comparison": comparison})
+
+
+@pytest.mark.parametrize("sample", [*SAMPLES.values(), with_every_column], ids=[*SAMPLES, "every column"])
 def test_nothing_is_cut_off_or_tiny_at_any_width(show, sample):
-    page = unfolded(show(render_run(SAMPLES[sample]()), PHONE))
+    page = unfolded(show(render_run(sample()), PHONE))
     heights = page.eval_on_selector_all("svg text", "all => all.map(one => one.getBoundingClientRect().height)")
     assert min(heights) >= 12
-    for width in (320, 390, 761, TABLET["viewport"]["width"], 1200):
+    for width in (320, 390, 761, 1050, 1200, 1280):  # a phone, and where each wider layout begins
         page.set_viewport_size({"width": width, "height": 844})
         assert page.evaluate(CUT_OFF) == [], width
 

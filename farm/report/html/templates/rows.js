@@ -53,7 +53,7 @@ function detailsRow(row) {
     Kernels: of("agreement"),
     "Software or device": of("blame"),
     Change: of("change_reason"),
-    "Base time": of("base_time_s", time),
+    "Times compared": [of("base_time_s", (s) => `base ${time(s)}`), of("new_time_s", (s) => `new ${time(s)}`)].filter(Boolean).join(", "),
     "Also differs": of("clues"),
     "Base's device kernels": of("base_kernels", list),
     "Device kernels": of("device_kernels", list),
