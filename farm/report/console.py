@@ -103,9 +103,7 @@ def print_summary(summary: Summary, folder: Path, console: Console) -> None:
         for note in changes.notes(comparison):
             say(f"  {note}")
     section(ACCEPTANCES_TITLE, acceptance_lines(summary))
-    # The comparison has a later build's total, from more timings than its own results hold.
-    compared = {(one.arch, one.kernel) for one in comparison.totals} if comparison and comparison.base_build else ()
-    for workload in (one for one in summary.workload if (one.arch, one.kernel) not in compared):
+    for workload in wording.workloads_to_show(summary):
         section(wording.workload_title(workload), wording.costliest(workload), limit=_MAX_COSTLIEST)
         section(wording.gains_title(workload), wording.gains(workload))
     section(wording.CLIFFS_TITLE, list(map(str, summary.cliffs)))

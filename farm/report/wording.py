@@ -77,6 +77,13 @@ def run_name(summary: Summary) -> str:
     return f"{summary.run_id} ({tag})" if tag else summary.run_id
 
 
+def workloads_to_show(summary: Summary) -> list[Workload]:
+    """Leave out a later build's workload. The comparison has its total, from more timings than its results hold."""
+    comparison = summary.comparison
+    compared = {(one.arch, one.kernel) for one in comparison.totals} if comparison and comparison.base_build else ()
+    return [one for one in summary.workload if (one.arch, one.kernel) not in compared]
+
+
 def workload_title(workload: Workload) -> str:
     untimed = f", not counting {workload.calls_untimed:,} that were not timed" if workload.calls_untimed else ""
     where = f"{workload.arch} with {workload.kernel}"

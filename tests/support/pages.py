@@ -163,7 +163,7 @@ def builds_run():
             "comparison": comparison,
             "exit_code": ExitCode.FAILED,
             "paths": (summary.paths[0].model_copy(update={"libraries": (library,)}),),
-            "workload": tuple(workloads(summary.results)),
+            "workload": tuple(one.model_copy(update={"kernel": "torch@old"}) for one in workloads(summary.results)),
             "cliffs": (cliff,),
             "caveats": ("torch@old and torch@new loaded the same library files on gfx942",),
         }

@@ -11,7 +11,7 @@ from farm.results.summary.types import Summary
 
 
 def workload_tables(summary: Summary) -> Iterator[Table]:
-    for workload in summary.workload:
+    for workload in wording.workloads_to_show(summary):
         where = workload.arch, workload.kernel
         rows = [
             (case_link(one.title, one.case_id, *where), f"{one.share:.0%}", time_text(one.total_s), one.calls)

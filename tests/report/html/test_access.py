@@ -127,8 +127,9 @@ def test_nothing_is_cut_off_or_tiny_at_any_width(show, sample):
     page = unfolded(show(render_run(sample()), PHONE))
     heights = page.eval_on_selector_all("svg text", "all => all.map(one => one.getBoundingClientRect().height)")
     assert min(heights) >= 12
-    for width in (320, 390, 761, 1050, 1200, 1280):  # a phone, and where each wider layout begins
+    for width in (320, 390, 761, 1050, 1200, 1280):
         page.set_viewport_size({"width": width, "height": 844})
+        page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
         assert page.evaluate(CUT_OFF) == [], width
 
 

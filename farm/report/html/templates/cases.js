@@ -26,6 +26,12 @@ function orderOf(sort) {
 
 const pageNumber = () => Math.max(1, parseInt(view.get("page")) || 1);
 
+// Which columns fit depends on the run as well as on the screen, so no media query can tell.
+function fit() {
+  table.className = "";
+  for (const layout of ["lean", "stacked"]) if (table.offsetWidth > table.parentNode.clientWidth) table.classList.add(layout);
+}
+
 function draw() {
   const sort = view.get("sort") ?? "";
   const tests = MENUS.filter((key) => view.get(key)).map((key) => where(key, (word) => word === view.get(key)));
@@ -45,6 +51,7 @@ function draw() {
   pager.hidden = shown.length <= PAGE_ROWS;
   [previous.disabled, next.disabled] = [page === 1, first + PAGE_ROWS >= shown.length];
   [previous.value, next.value] = [page - 1, page + 1];
+  fit();
 }
 
 const remember = () => history.replaceState(null, "", `#cases${String(view) && `?${view}`}`);
@@ -114,6 +121,11 @@ previous.onclick = next.onclick = ({ target }) => {
 // A link to the view that is already showing changes no address.
 document.addEventListener("click", ({ target }) => {
   if (location.hash.startsWith("#cases") && target.closest("a")?.hash === location.hash) goToTable();
+});
+let fittedWidth = innerWidth;
+addEventListener("resize", () => {
+  if (fittedWidth !== innerWidth) fit(); // a phone changes only the height as it scrolls
+  fittedWidth = innerWidth;
 });
 addEventListener("hashchange", followAddress);
 followAddress();
