@@ -130,9 +130,14 @@ def red_run():
     return fleet_run(kernels=("torch", WRONG_TT, "kernels:right"))
 
 
+def workload_run():
+    summary = with_results(fleet_run(), *({"calls": 100 * number} for number in range(1, 7)))
+    return summary.model_copy(update={"workload": tuple(workloads(summary.results))})
+
+
 def builds_run():
     """Return a run whose comparison has all that one of two builds can have."""
-    summary = with_results(fleet_run(), *({"calls": 100 * number} for number in range(1, 7)))
+    summary = workload_run()
     clues = {"bits_changed": True, "base_device_kernels": (LONG_NAME,), "new_device_kernels": ("other_tile",)}
     library = Library(path=f"/opt/{LONG_NAME}/libblas.so.3", id="build-id:" + "5e" * 20)
     comparison = comparison_of(
@@ -163,7 +168,6 @@ def builds_run():
             "comparison": comparison,
             "exit_code": ExitCode.FAILED,
             "paths": (summary.paths[0].model_copy(update={"libraries": (library,)}),),
-            "workload": tuple(one.model_copy(update={"kernel": "torch@old"}) for one in workloads(summary.results)),
             "cliffs": (cliff,),
             "caveats": ("torch@old and torch@new loaded the same library files on gfx942",),
         }
@@ -171,7 +175,7 @@ def builds_run():
 
 
 SAMPLES = {
-    "green": fleet_run,
+    "green": workload_run,
     "red": red_run,
     "findings": lambda: summarise(*mixed_run()),
     "incomplete": lambda: fleet_run(unrun=2),

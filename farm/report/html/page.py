@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from farm.base import text
 from farm.base.errors import ExitCode
 from farm.report import wording
+from farm.report.acceptances import ACCEPTANCES_TITLE, acceptance_lines
 from farm.report.comparison import Table, clues, what_a_total_counts
 from farm.report.comparison import headline as comparison_headline
 from farm.report.findings.wording import groups_title, unexplained_groups
@@ -58,6 +59,7 @@ def _render(summary: Summary, comparison: Comparison | None, folder: Path | None
     content: dict[str, Any] = {
         "findings": findings,
         "groups": groups,
+        "accepted": parts.Listing(ACCEPTANCES_TITLE, [] if is_comparison else acceptance_lines(summary)),
         "known_bugs": problems.known_bugs(summary),
         "unrun": [listing for listing in coverage.unrun(summary) if listing.lines],
         "resume": commands.resume() if wording.can_resume(summary) else None,

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.base.text import time_text
+from farm.record.acceptance import Acceptance
 from farm.record.attempt import Trace
 from farm.record.attempt import Verdict as V
 from farm.report.html import changes, render_comparison, render_run, roofline
@@ -73,6 +74,7 @@ def test_a_run_of_builds_says_how_sure_it_is_and_what_explains_the_change(show):
     ):
         assert words in section
     assert "5e" * 20 in page.text_content("#devices")
+    assert "Workload on" not in page.inner_text("#speed")  # a later build's total is the comparison's
     assert "a speed cliff" in page.inner_text("#notes")
     assert "takes 3.0 times as long as with m=256" in page.inner_text("#speed")
     follow(page, "text=Show 1 case with other bits")
@@ -89,6 +91,13 @@ def test_a_workload_shows_where_its_time_goes_and_where_most_is_to_gain(show):
     assert "4 s in 3,500 calls case share time calls case-1: f32 NN 1x10x50 75% 3 s 3,000" in costs
     assert "against the roofline: up to 800 ms, or 20%" in gains
     assert gains.endswith("of its roof case-2: f32 NN 2x10x50 20% 800 ms 20%")
+
+
+def test_the_changes_say_why_their_baseline_was_accepted():
+    accepted = Acceptance(run_id="before", at=THREE.started_at, by="command", reason="a <new> driver", cases=3)
+    comparison = comparison_of(THREE, *[(Change.SAME, 1.0)] * 3)
+    html = render_run(THREE.model_copy(update={"comparison": comparison, "acceptances": (accepted,)}))
+    assert "accepted on 2026-01-02: a &lt;new&gt; driver" in html.partition('<section id="changes">')[2]
 
 
 def test_a_comparison_without_times_does_not_vouch_for_speed():
