@@ -11,24 +11,26 @@ nothing else in `normal_form` may change.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from contextlib import suppress
 from itertools import compress
-from json.encoder import encode_basestring_ascii as _json_text
-from operator import itemgetter, ne
-from typing import Annotated, Any, Literal, Self
+from operator import attrgetter, itemgetter, ne
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_serializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_serializer
 
 from farm.base.frozen import Frozen
 from farm.gemm.activations import ActivationName
 from farm.gemm.blocks import BLOCKS_OF_TYPE, INT4_SCALE_BLOCK, QUANTIZED_TYPES, resolve_blocks
 from farm.gemm.dtypes import DType, default_out_dtype, format_of, parse_dtype
 from farm.gemm.groups import GROUP_FIELDS, group_ends, parse_group_sizes, resolve_groups
-from farm.gemm.id_spelling import READABLE_KEYS, READERS, spell_for_the_id
+from farm.gemm.id_spelling import READABLE_KEYS, READERS, text_to_hash
 from farm.gemm.layout import Layout
 from farm.gemm.placement import OFFSET_FIELDS, PLACEMENT_FIELDS, implied_placement, place_by_default, resolve_placement
 from farm.gemm.shorthands import SHAPE_FIELDS, check_shorthands, parse_batch_form, spell_out
+from farm.gemm.variety import PACKED_FIELDS, Variety, element_bytes_of
+
+MAX_SIZE = 2**48
 
 
 def _not_a_flag(value: object) -> object:
@@ -38,8 +40,8 @@ def _not_a_flag(value: object) -> object:
 
 
 _lower = BeforeValidator(lambda value: str(value).lower())
-Size = Annotated[int, Field(ge=0, le=2**48), BeforeValidator(_not_a_flag)]
-Count = Annotated[int, Field(ge=1, le=2**48), BeforeValidator(_not_a_flag)]
+Size = Annotated[int, Field(ge=0, le=MAX_SIZE), BeforeValidator(_not_a_flag)]
+Count = Annotated[int, Field(ge=1, le=MAX_SIZE), BeforeValidator(_not_a_flag)]
 # Adding zero turns -0.0 into 0.0.
 Scalar = Annotated[float, Field(allow_inf_nan=False), AfterValidator(lambda value: value + 0.0)]
 SpeltDType = Annotated[DType, BeforeValidator(parse_dtype)]
@@ -55,8 +57,11 @@ Step = Annotated[int, BeforeValidator(_not_a_flag)]
 
 
 class Case(Frozen):
-    # The id is cached outside `__dict__`, because pydantic copies and lists all that is in there.
-    __slots__ = ("_cached_id",)
+    # The cases of one variety share a `__dict__`, so what differs between them is kept outside it.
+    __slots__ = ("_cached_id", "_k", "_m", "_n", "variety")
+    if TYPE_CHECKING:
+        variety: Variety | None = Field(init=False)
+        _cached_id: str | None = Field(init=False)
 
     m: Size
     n: Size
@@ -119,11 +124,84 @@ class Case(Frozen):
         return cls(**spell_out(fields | {"pad": pad, "offset": offset, "batch_form": batch_form}))
 
     def model_post_init(self, context: object, /) -> None:
+        values, given = self.__dict__, self.__pydantic_fields_set__
+        key = (frozenset(given), _variety_values_of(values)) if given <= _FIELDS_OF_A_VARIETY else None
+        self._become(variety := _VARIETIES.get(key), *_sizes_of(values))
+        if variety:
+            return
         self._resolve()
         super().model_post_init(context)
-        object.__setattr__(self, "_cached_id", None)
         if self.foreign:
             self._adopt_foreign_fields()
+        elif key and not (self.has_weights or self.has_block_scales):
+            if len(_VARIETIES) >= _MAX_VARIETIES:
+                _VARIETIES.clear()
+            self._become(_VARIETIES.setdefault(key, self._new_variety()), *_sizes_of(values))
+
+    def _become(self, variety: Variety | None, m: int, n: int, k: int) -> None:
+        _set_m(self, m)
+        _set_n(self, n)
+        _set_k(self, k)
+        _set_id(self, None)
+        _set_variety(self, variety)
+        if variety:
+            _set_values(self, variety.values)
+            _set_given(self, variety.given)
+
+    def _new_variety(self) -> Variety:
+        values, form, any_sizes = self.__dict__, self.normal_form(), dict.fromkeys(_SIZES, "%d")
+        return Variety(
+            values={name: value for name, value in values.items() if name not in _SIZES and name not in PACKED_FIELDS},
+            given=self.__pydantic_fields_set__,
+            form={name: value for name, value in form.items() if name not in _SIZES},
+            id_template=text_to_hash(form | any_sizes, values),
+            label_template=self._label_of(form | any_sizes),
+            element_bytes=element_bytes_of(values),
+        )
+
+    def resized(self, m: int, n: int, k: int) -> Self:
+        """Return the case of the same variety with these sizes, which the caller has checked. This is very quick."""
+        assert self.variety
+        case = object.__new__(type(self))
+        _set_extra(case, None)
+        _set_private(case, None)
+        case._become(self.variety, m, n, k)
+        return case
+
+    def unshare(self) -> None:
+        """Give the case a `__dict__` of its own with every field, where `vars` finds them. No value changes."""
+        _set_values(self, dict(self))
+
+    # Pydantic's own versions of the following methods take every field from `__dict__`.
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        yield from zip(_DEFAULTS, _attributes_of(self), strict=True)
+
+    def __repr_args__(self) -> list[tuple[str | None, Any]]:
+        return list(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Case):
+            return NotImplemented
+        return (self.m, self.n, self.k) == (other.m, other.n, other.k) and _attributes_of(self) == _attributes_of(other)
+
+    def __hash__(self) -> int:
+        return hash(_attributes_of(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"__dict__": dict(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._become(None, *_sizes_of(self.__dict__))
+
+    def __copy__(self) -> Self:
+        case = object.__new__(type(self))
+        case.__setstate__(self.__getstate__())
+        return case
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self.__copy__()
 
     def _adopt_foreign_fields(self) -> None:
         """Make real fields of the foreign ones that farm can express, unless that would change the case's id."""
@@ -136,7 +214,7 @@ class Case(Frozen):
                     continue
                 adopted = self.vary(**fields, foreign=tuple(pair for pair in self.foreign if pair[0] not in names))
                 if adopted.case_id == self.case_id:  # making it has tried the other readers too
-                    self.__dict__.update(adopted.__dict__)
+                    self.__dict__.update(adopted)
                     object.__setattr__(self, "__pydantic_fields_set__", adopted.__pydantic_fields_set__)
                     return
 
@@ -198,6 +276,8 @@ class Case(Frozen):
     @model_serializer
     def normal_form(self) -> dict[str, Any]:
         """Return the sizes, and every field that differs from its default or from what the other fields imply."""
+        if variety := self.variety:
+            return {"m": self.m, "n": self.n, "k": self.k, **variety.form}
         own = self.__dict__
         if self.__pydantic_fields_set__ <= _COMMON_FIELDS and own["dtype"] != "int4":  # half the fields, and the time
             values, defaults = _common_values_of(own), _COMMON_DEFAULTS | _implied(own)
@@ -207,28 +287,22 @@ class Case(Frozen):
 
     def fields(self) -> dict[str, Any]:
         """Return every field, but for those of `OPTIONAL_FIELDS` that the case does not use."""
-        fields = dict(zip(_ALWAYS_LISTED, _always_listed_of(self.__dict__), strict=True)) | self.normal_form()
+        fields = dict(zip(_ALWAYS_LISTED, _always_listed_of(self), strict=True))
+        if self.variety:
+            return fields
+        fields |= self.normal_form()
         used = (*["scale_block"] * self.has_weights, *GROUP_FIELDS * (self.groups > 1))
         return fields | {name: getattr(self, name) for name in used} if used else fields
 
     @property
     def case_id(self) -> str:
-        case_id: str | None = getattr(self, "_cached_id", None)  # copying and unpickling leave the slot empty
-        if case_id is None:
-            case_id = self._hash_normal_form()
-            object.__setattr__(self, "_cached_id", case_id)
+        if (case_id := self._cached_id) is None:
+            if variety := self.variety:
+                text = variety.id_template % (self.k, self.m, self.n)
+            else:
+                text = text_to_hash(self.normal_form(), self.__dict__)
+            _set_id(self, case_id := hashlib.sha256(text).hexdigest()[:16])
         return case_id
-
-    def _hash_normal_form(self) -> str:
-        form = self.normal_form()
-        spell_for_the_id(form, self.__dict__)
-        # This builds what `json.dumps(..., sort_keys=True)` makes of the values as text, in a third of its time.
-        pairs = {name: f'"{name}": "{value}"' for name, value in form.items() if name != "foreign"}
-        for name, value in self.foreign:
-            # These go at the top level, so that the id survives when a foreign field becomes one of ours.
-            pairs[name] = f"{_json_text(name)}: {_json_text(value)}"
-        text = "{" + ", ".join(map(pairs.__getitem__, sorted(pairs))) + "}"
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def vary(self, **changes: Any) -> Self:
         """Return the case with these changes, and work out its implied fields again.
@@ -305,8 +379,12 @@ class Case(Frozen):
     @property
     def label(self) -> str:
         """Return the case in a few words, such as `bf16 TN 4096x32x8192 bias`."""
-        form = self.normal_form()
-        words = [self.dtype, self.trans, f"{self.m}x{self.n}x{self.k}"]
+        if variety := self.variety:
+            return variety.label_template % (self.m, self.n, self.k)
+        return self._label_of(self.normal_form())
+
+    def _label_of(self, form: dict[str, Any]) -> str:
+        words = [self.dtype, self.trans, f"{form['m']}x{form['n']}x{form['k']}"]
         for name in ("m", "n", "k", "trans", "dtype", "spelt_e4m3"):
             form.pop(name, None)
         form.update(form.pop("foreign", ()))
@@ -338,13 +416,13 @@ def _implied(values: dict[str, Any]) -> dict[str, Any]:
 
 # The sizes have no default, so they get None.
 _DEFAULTS = {name: None if field.is_required() else field.default for name, field in Case.model_fields.items()}
-_values_of = itemgetter(*_DEFAULTS)
+_values_of, _attributes_of = itemgetter(*_DEFAULTS), attrgetter(*_DEFAULTS)
 _types_of = itemgetter("dtype", "b_dtype", "out_dtype")
 _INT4_DEFAULTS = {"b_dtype": "bf16", "scale_block": INT4_SCALE_BLOCK}
 # A listing has these only where the case uses them, so that other cases are listed as they always were.
 OPTIONAL_FIELDS = tuple(name for name in _DEFAULTS if name in {*PLACEMENT_FIELDS, *GROUP_FIELDS, "scale_block"})
 _ALWAYS_LISTED = tuple(name for name in _DEFAULTS if name not in (*OPTIONAL_FIELDS, "spelt_e4m3"))
-_always_listed_of = itemgetter(*_ALWAYS_LISTED)
+_always_listed_of = attrgetter(*_ALWAYS_LISTED)
 _RARE_FIELDS = frozenset(
     ("accumulate", "a_zero", "b_zero", "d_zero", "clamp_min", "clamp_max", *GROUP_FIELDS, "spelt_e4m3")
 )
@@ -353,3 +431,27 @@ _COMMON_FIELDS = frozenset(_COMMON_DEFAULTS)
 _common_values_of = itemgetter(*_COMMON_DEFAULTS)
 # The fields that a user can write.
 OWN_FIELDS = tuple(name for name in Case.model_fields if name not in ("spelt_e4m3", "foreign"))
+
+_SIZES = ("m", "n", "k")
+_sizes_of = itemgetter(*_SIZES)
+# A case has a variety only if it gives no other field than these, so that a new field is safe by default.
+_VARIETY_FIELDS = (
+    *("batch", "trans", "dtype", "b_dtype", "out_dtype", "alpha", "beta", "bias", "activation", "scale", "init"),
+    *("accumulate", "a_zero", "b_zero", "d_zero", "clamp_min", "clamp_max"),
+)
+_FIELDS_OF_A_VARIETY = frozenset((*_SIZES, *_VARIETY_FIELDS))
+_variety_values_of = itemgetter(*_VARIETY_FIELDS)
+_VARIETIES: dict[object, Variety] = {}
+_MAX_VARIETIES = 4096
+
+# Pydantic would take these for defaults if the class had them from the start.
+for _name, _reader in (PACKED_FIELDS | {size: vars(Case)[f"_{size}"] for size in _SIZES}).items():
+    setattr(Case, _name, _reader)
+# A slot's own setter gets past `frozen`, in half the time of `object.__setattr__`.
+_set_m, _set_n, _set_k, _set_id, _set_variety = (
+    vars(Case)[slot].__set__ for slot in ("_m", "_n", "_k", "_cached_id", "variety")
+)
+_set_values, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+)

@@ -153,6 +153,8 @@ class Problem:
     @property
     def footprint_bytes(self) -> int:
         """Return the memory that the checks need: every matrix, and a second D for the repeats to write to."""
+        if variety := (case := self.case).variety:
+            return variety.footprint_bytes(case.m, case.n, case.k)
         return sum(matrix.size_bytes * (2 if matrix.role == "d" else 1) for matrix in self.matrices)
 
 

@@ -14,6 +14,7 @@ from farm.gemm.blocks import ACTIVATION_TYPES
 from farm.gemm.case import Case
 from farm.gemm.foreign import why_foreign
 from farm.gemm.problem import Problem
+from farm.gemm.variety import Variety
 from farm.kernels.blas_paths import TORCH
 from farm.kernels.kinds import kind_of
 from farm.kernels.spec import KernelSpec
@@ -21,16 +22,35 @@ from farm.kernels.spec import KernelSpec
 # These limit the cases for a CPU that stands in for a GPU. A 16-bit GEMM can be as slow as 0.5 GFLOP/s there.
 STAND_IN_MAX_FLOPS = 2 * 512**3
 STAND_IN_MAX_BYTES = 16 * 2**20
+_MAX_REMEMBERED = 2**16
 _PYTORCH = KernelSpec(name=TORCH)
+
+
+class Capability:
+    """This judges many problems for one kernel on one arch, and works out only once what they have in common."""
+
+    def __init__(self, arch: str, kernel: KernelSpec) -> None:
+        self._kernel, self._kind = kernel, kind_of(kernel)
+        self._absence = self._kind.why_absent(kernel, arch)
+        self._obstacles: dict[tuple[Variety, int], str | None] = {}  # by variety and k
+
+    def why_unsupported(self, problem: Problem) -> str | None:
+        return self._absence or self._obstacle(problem) or self._kind.why_unsupported(self._kernel, problem)
+
+    def _obstacle(self, problem: Problem) -> str | None:
+        if (variety := problem.case.variety) is None:
+            return _first_obstacle(problem)
+        if (key := (variety, problem.case.k)) not in self._obstacles:
+            if len(self._obstacles) >= _MAX_REMEMBERED:
+                self._obstacles.clear()
+            self._obstacles[key] = _first_obstacle(problem)
+        return self._obstacles[key]
 
 
 def why_unsupported(case: Case, arch: str | None, kernel: KernelSpec = _PYTORCH) -> str | None:
     """Return the first reason why the case cannot run, or None. With no arch, check only what holds on every arch."""
-    problem, kind = Problem(case, arch or CPU), kind_of(kernel)
-    if arch is None:
-        return next(_in_the_case(problem), None)
-    obstacles = chain(_in_the_case(problem), _in_the_arch(problem))
-    return kind.why_absent(kernel, arch) or next(obstacles, None) or kind.why_unsupported(kernel, problem)
+    problem = Problem(case, arch or CPU)
+    return next(_in_the_case(problem), None) if arch is None else Capability(arch, kernel).why_unsupported(problem)
 
 
 def why_too_large(problem: Problem, memory_bytes: int) -> str | None:
@@ -46,6 +66,11 @@ def why_beyond_a_stand_in(problem: Problem) -> str | None:
         f"too large for a CPU that stands in for a GPU "
         f"(over {STAND_IN_MAX_FLOPS / 1e6:.0f} MFLOP or {size_text(STAND_IN_MAX_BYTES)})"
     )
+
+
+def _first_obstacle(problem: Problem) -> str | None:
+    """Return what stops every kernel. For a case that has a variety, this must not depend on m or n."""
+    return next(chain(_in_the_case(problem), _in_the_arch(problem)), None)
 
 
 def _in_the_case(problem: Problem) -> Iterator[str]:

@@ -98,6 +98,7 @@ def user_binder(function: Kernel) -> Binder:
 
     @declare(takes=declared_takes(function))  # for `why_held_back`, which sees only the binder
     def bind(gemm: Gemm, problem: Problem) -> Bound:
+        gemm.case.unshare()  # a kernel may read `vars(gemm.case)`
         prepare = declared_prepare(function)
         return Bound(
             partial(call, function), numerics=declared_numerics(function), prepare=prepare and partial(call, prepare)

@@ -3,10 +3,9 @@
 A plan can be read without any suite file. It never changes; the ledger tracks the cases that are dropped.
 """
 
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
-
-from pydantic import Field
 
 from farm.base.frozen import Frozen
 from farm.base.version import JOURNAL_FORMAT, VERSION
@@ -20,12 +19,14 @@ from farm.record.request import Request
 from farm.record.settings import Settings
 
 
-class PlannedCase(Frozen):
+# A plan may have a million of these, and as models they would take three times the memory.
+@dataclass(frozen=True, slots=True)
+class PlannedCase:
     name: str
     case: Case
     source: str  # file:line
     suites: tuple[str, ...]  # every suite that has it, directly or through an include
-    unsupported: dict[str, str] = Field(default_factory=dict)  # by kernel, why it cannot run the case
+    unsupported: dict[str, str] = field(default_factory=dict)  # by kernel, why it cannot run the case
     round: int = 0  # in a rerun, the round of the soak in which the case failed
     hints: Hints = NO_HINTS
     # These two come from earlier runs.

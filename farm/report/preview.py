@@ -4,6 +4,7 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from rich.console import Console
 
@@ -29,38 +30,50 @@ def print_plan(plan: Plan, notices: Sequence[str], console: Console) -> None:
 
 def _print_cases(plan: Plan, console: Console) -> list[str]:
     """Print the tables of the suites' cases, and return the lines that follow them."""
-    cases = {planned.case.case_id: planned for arch in plan.archs for planned in arch.cases}
-    # A type has the same size on every arch, so any arch gives the same footprint.
-    memory = {case_id: Problem(planned.case, CPU).footprint_bytes for case_id, planned in cases.items()}
     rows = []
+    largest: dict[str, tuple[int, PlannedCase]] = {}  # by case id, those that are among the largest of some arch
     for arch in plan.archs:
+        # A type has the same size on every arch, so any arch gives the same footprint.
+        memory = [Problem(planned.case, CPU).footprint_bytes for planned in arch.cases]
+        for number in sorted(heapq.nlargest(_MAX_CASES, range(len(memory)), key=memory.__getitem__)):
+            largest[arch.cases[number].case.case_id] = memory[number], arch.cases[number]
         for kernel in plan.kernels:
-            to_run = [planned.case for planned in arch.cases if kernel.name not in planned.unsupported]
-            largest = size_text(max((memory[case.case_id] for case in to_run), default=0))
-            work = f"{sum(case.flops for case in to_run) / 1e9:,.1f}"
+            runs = [kernel.name not in planned.unsupported for planned in arch.cases]
+            most = size_text(max(compress(memory, runs), default=0))
+            work = f"{sum(planned.case.flops for planned in compress(arch.cases, runs)) / 1e9:,.1f}"
             name = arch.arch + " (simulated)" * plan.simulated
-            rows.append((name, kernel.name, len(to_run), len(arch.cases) - len(to_run), work, largest))
+            rows.append((name, kernel.name, sum(runs), len(runs) - sum(runs), work, most))
     print_table(console, ("arch", "kernel", "to run", "unsupported", "GFLOP", "memory of the largest case"), rows)
 
-    shown = heapq.nlargest(_MAX_CASES, cases, key=memory.__getitem__)
-    by_arch = {arch.arch: {planned.case.case_id: planned for planned in arch.cases} for arch in plan.archs}
+    shown = dict(heapq.nlargest(_MAX_CASES, largest.items(), key=lambda item: item[1][0]))
+    by_arch = {
+        arch.arch: {case_id: planned for planned in arch.cases if (case_id := planned.case.case_id) in shown}
+        for arch in plan.archs
+    }
     console.print()
     print_table(
         console,
         ("case id", "case", "memory", *(arch.arch for arch in plan.archs)),
         (
             (
-                one,
-                _title(cases[one]),
-                size_text(memory[one]),
-                *(_support_text(plan, arch, there.get(one)) for arch, there in by_arch.items()),
+                case_id,
+                _title(planned),
+                size_text(memory_bytes),
+                *(_support_text(plan, arch, there.get(case_id)) for arch, there in by_arch.items()),
             )
-            for one in shown
+            for case_id, (memory_bytes, planned) in shown.items()
         ),
     )
-    more = [f"and {count_of(len(cases) - len(shown), 'smaller case')}: `farm cases` lists them all"]
+    others = _count_distinct(plan) - len(shown)
+    more = [f"and {count_of(others, 'smaller case')}: `farm cases` lists them all"]
     reasons = [line for arch in plan.archs for line in _reasons(arch)]
-    return [*more * (len(cases) > len(shown)), "", *reasons]
+    return [*more * bool(others), "", *reasons]
+
+
+def _count_distinct(plan: Plan) -> int:
+    if len(plan.archs) == 1:  # an arch has each case once
+        return len(plan.archs[0].cases)
+    return len({planned.case.case_id for arch in plan.archs for planned in arch.cases})
 
 
 def _hunt(plan: Plan) -> Iterator[str]:
@@ -101,6 +114,7 @@ def _reasons(arch: ArchPlan) -> Iterator[str]:
     reasons = Counter(
         re.sub(r"=[^,]*", "", why) if planned.case.foreign else why
         for planned in arch.cases
+        if planned.unsupported
         for why in dict.fromkeys(planned.unsupported.values())
     )
     for why, count in reasons.most_common(_MAX_REASONS):

@@ -1,13 +1,12 @@
 """Chooses the archs of a run and lists each arch's cases. submission.py calls it to make the plan."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from farm.gemm.archs import CPU, is_arch, known_members, selects
 from farm.gemm.capacity import Capacity
 from farm.gemm.case import Case
 from farm.gemm.problem import Problem
-from farm.kernels.capability import why_beyond_a_stand_in, why_unsupported
+from farm.kernels.capability import Capability, why_beyond_a_stand_in, why_unsupported
 from farm.kernels.spec import KernelSpec
 from farm.record.fleet import ANY_GPU, Fleet
 from farm.record.plan import ArchPlan, PlannedCase
@@ -42,24 +41,35 @@ def plan_arch(
     # A family of which no member is present gets the cases of its flagship.
     member = arch if is_arch(arch) else next(iter(known_members(arch)), None)
     everything = together(suites)
-    entries = everything.entries_for(member)
-    membership: dict[str, list[str]] = defaultdict(list)
-    for part in list(everything.parts(member))[:-1]:
-        for case_id in {entry.case.case_id for entry in part.mentions(member)}:
-            membership[case_id].append(part.name)
-    cases = (
+    parts = list(everything.parts(member))[:-1]
+    membership = _membership(parts, member) if parts[1:] else {}
+    every_part = tuple(part.name for part in parts)
+    unsupported = _judge(member, kernels, stand_in, capacity)
+    entries = list(everything.entries_for(member).values())
+    cases = tuple(
         PlannedCase(
-            name=entry.name,
-            case=entry.case,
-            source=entry.source,
-            round=entry.round,
-            hints=entry.hints,
-            suites=tuple(membership[case_id]),
-            unsupported=_unsupported(entry.case, member, kernels, stand_in, capacity),
+            entry.name,
+            entry.case,
+            entry.source,
+            membership.get(entry.case.case_id, every_part),
+            unsupported(entry.case),
+            entry.round,
+            entry.hints,
         )
-        for case_id, entry in entries.items()
+        for entry in entries
     )
-    return ArchPlan(arch=arch, cases=tuple(cases))
+    return ArchPlan(arch=arch, cases=cases)
+
+
+def _membership(parts: Sequence[Suite], arch: str | None) -> dict[str, tuple[str, ...]]:
+    """Return the names of the suites that hold each case, by its id. Equal tuples of names are one object."""
+    membership: dict[str, tuple[str, ...]] = {}
+    for part in parts:
+        extended: dict[tuple[str, ...], tuple[str, ...]] = {}
+        for entry in part.mentions(arch):
+            if (names := membership.get(entry.case.case_id, ()))[-1:] != (part.name,):
+                membership[entry.case.case_id] = extended.setdefault(names, (*names, part.name))
+    return membership
 
 
 def suite_notices(suites: Sequence[Suite]) -> list[str]:
@@ -67,13 +77,23 @@ def suite_notices(suites: Sequence[Suite]) -> list[str]:
     return list(dict.fromkeys(notice for part in parts for notice in part.notices))
 
 
-def _unsupported(
-    case: Case, arch: str | None, kernels: Sequence[KernelSpec], stand_in: bool, capacity: Capacity | None
-) -> dict[str, str]:
-    too_large = None
-    if arch and stand_in:
-        too_large = why_beyond_a_stand_in(Problem(case, arch))
-    elif arch and capacity:
-        too_large = capacity.why_too_small(Problem(case, arch))
-    reasons = {kernel.name: why_unsupported(case, arch, kernel) or too_large for kernel in kernels}
-    return {name: reason for name, reason in reasons.items() if reason}
+def _judge(
+    arch: str | None, kernels: Sequence[KernelSpec], stand_in: bool, capacity: Capacity | None
+) -> Callable[[Case], dict[str, str]]:
+    """Return a function that says, by kernel, why a case cannot run."""
+    if arch is None:
+        return lambda case: {kernel.name: why for kernel in kernels if (why := why_unsupported(case, None, kernel))}
+    capabilities = [(kernel.name, Capability(arch, kernel)) for kernel in kernels]
+    why_too_large = why_beyond_a_stand_in if stand_in else capacity.why_too_small if capacity else None
+    shared: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}  # a million cases have a few answers
+
+    def unsupported(case: Case) -> dict[str, str]:
+        problem = Problem(case, arch)
+        too_large = why_too_large(problem) if why_too_large else None
+        reasons: tuple[tuple[str, str], ...] = ()
+        for name, capability in capabilities:
+            if why := capability.why_unsupported(problem) or too_large:
+                reasons += ((name, why),)
+        return shared[reasons] if reasons in shared else shared.setdefault(reasons, dict(reasons))
+
+    return unsupported

@@ -13,7 +13,7 @@ from typing import Any
 from farm.base.errors import InputError, suggest
 from farm.base.frozen import first_complaint
 from farm.gemm.archs import parse_selector
-from farm.gemm.case import OPTIONAL_FIELDS, OWN_FIELDS, Case
+from farm.gemm.case import MAX_SIZE, OPTIONAL_FIELDS, OWN_FIELDS, Case
 from farm.gemm.hints import NO_HINTS, Hints
 from farm.gemm.shorthands import STANDS_FOR, spell_out
 from farm.suite.cover import Cover, Grid, read_strength
@@ -31,6 +31,7 @@ SUITE_KEYS = ("name", "category", "cover", "size", *CASE_FIELDS, *ARCH_KEYS, *PA
 ENTRY_KEYS = tuple(key for key in SUITE_KEYS if key not in ("cover", "timed", "batch_form"))
 # Each pair is two ways to say one thing. An entry that uses one way drops the other from the defaults.
 _ALTERNATIVES = (({"size"}, {"m", "n", "k"}), *(({name}, set(fields)) for name, fields in STANDS_FOR.items()))
+_DIGITS = re.compile(r"[0-9]{1,15}")
 NOT_FINITE = re.compile(r"[-+.]*(nan|inf)", re.IGNORECASE)
 # Users often write these names for our keys. Going by spelling alone would suggest the type of the wrong matrix.
 _OTHER_NAMES = {
@@ -146,9 +147,20 @@ class Sweep:
             for fields in cover.rows():
                 yield self._case(spell_out(fields) | foreign, {})
             return
+        # By the position of its other fields in the grid, a case whose variety saves validating those fields again.
+        samples: dict[int, Case] = {}
         for grid in self._grids():
-            for values in product(*grid.values()):
-                yield self._case(dict(zip(grid, values, strict=True), **foreign), grid)
+            others = {key: tuple(choices) for key, choices in grid.items() if key not in ("m", "n", "k")}
+            for m, n, k in product(*(map(_plain_size, grid[key]) for key in "mnk")):
+                are_plain = type(m) is type(n) is type(k) is int and min(m, n, k) >= 0 and max(m, n, k) <= MAX_SIZE
+                for position, values in enumerate(product(*others.values())):
+                    if are_plain and (sample := samples.get(position)):
+                        yield sample.resized(m, n, k)
+                        continue
+                    fields = {"m": m, "n": n, "k": k, **dict(zip(others, values, strict=True)), **foreign}
+                    yield (case := self._case(fields, grid))
+                    if case.variety and others.keys().isdisjoint(STANDS_FOR):  # a shorthand may depend on the sizes
+                        samples[position] = case
 
     def _hints(self) -> Hints:
         texts = {key: self._keys[key].text(key) for key in HINT_KEYS if key in self._keys}
@@ -167,6 +179,11 @@ class Sweep:
             if key in grid:
                 raise grid[key].place.error(f"{key}: {cause}") from error
             raise self._place.error(f"{key}: {cause}" if key else cause) from error
+
+
+def _plain_size(value: Any) -> Any:
+    """Return a size that is written in plain digits as a number. Any other is left for the case to judge."""
+    return int(value) if isinstance(value, str) and _DIGITS.fullmatch(value) and int(value) <= MAX_SIZE else value
 
 
 def _sizes(node: YamlNode) -> Iterator[Grid]:
