@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 # Pydantic gives each instance its own set of the fields that were given, which is a third of a large run's memory.
 # There are few different sets, so instances share them. Nothing may change a set that is in here.
 _SHARED_FIELD_SETS: dict[frozenset[str], set[str]] = {}
+# A slot's own setter gets past `frozen`, in half the time of `object.__setattr__`.
+set_given_fields = vars(BaseModel)["__pydantic_fields_set__"].__set__
 
 
 class Frozen(BaseModel):
@@ -24,7 +26,14 @@ class Frozen(BaseModel):
     )
 
     def model_post_init(self, context: object, /) -> None:
-        _share_field_set(self)
+        # This runs for every part of every result, so the usual way through is kept short.
+        if (shared := _SHARED_FIELD_SETS.get(frozenset(self.__pydantic_fields_set__))) is not None:
+            set_given_fields(self, shared)
+        else:
+            _share_field_set(self)
+
+    def json_without_nulls(self) -> bytes:
+        return self.__pydantic_serializer__.to_json(self, exclude_none=True)
 
     @property
     def model_fields_set(self) -> set[str]:
@@ -41,7 +50,7 @@ def _share_field_set(model: BaseModel) -> None:
     names = frozenset(model.__pydantic_fields_set__)
     if (shared := _SHARED_FIELD_SETS.get(names)) is None:
         shared = _SHARED_FIELD_SETS[names] = set(names)
-    object.__setattr__(model, "__pydantic_fields_set__", shared)
+    set_given_fields(model, shared)
 
 
 def first_complaint(error: ValueError) -> tuple[str | None, str]:

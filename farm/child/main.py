@@ -11,6 +11,7 @@ import importlib
 import os
 import resource
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -123,6 +124,7 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
         batch = Batch.model_validate_json(line)
         executor.may_profile = batch.may_profile
         for number, task in enumerate(batch.tasks, batch.first_number):
+            started = time.monotonic()
             with suppress(OSError):  # a kernel may have closed standard output
                 os.write(1, NEW_TASK_MARK)
             outcome = executor.attempt(task, binder, end_turn if batch.takes_turns else lambda: None)
@@ -134,7 +136,8 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
             if hello.shares_device and not needs_restart:
                 executor.release_memory()
             report_libraries()
-            reply(Done(task=number, outcome=outcome, needs_restart=needs_restart))
+            duration_s = time.monotonic() - started
+            reply(Done(task=number, outcome=outcome, needs_restart=needs_restart, duration_s=duration_s))
             if needs_restart or outcome.verdict.is_failure:
                 break
     return None

@@ -112,6 +112,7 @@ class Done(Frozen):
     task: int
     outcome: Outcome
     needs_restart: bool = False
+    duration_s: float = Field(default=0.0, ge=0, allow_inf_nan=False)  # a supervisor may read several answers at once
 
 
 Reply = Annotated[

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_serializer
 
-from farm.base.frozen import Frozen
+from farm.base.frozen import Frozen, set_given_fields
 from farm.gemm.activations import ActivationName
 from farm.gemm.blocks import BLOCKS_OF_TYPE, INT4_SCALE_BLOCK, QUANTIZED_TYPES, resolve_blocks
 from farm.gemm.dtypes import DType, default_out_dtype, format_of, parse_dtype
@@ -146,7 +146,7 @@ class Case(Frozen):
         _set_variety(self, variety)
         if variety:
             _set_values(self, variety.values)
-            _set_given(self, variety.given)
+            set_given_fields(self, variety.given)
 
     def _new_variety(self) -> Variety:
         values, form, any_sizes = self.__dict__, self.normal_form(), dict.fromkeys(_SIZES, "%d")
@@ -447,11 +447,9 @@ _MAX_VARIETIES = 4096
 # Pydantic would take these for defaults if the class had them from the start.
 for _name, _reader in (PACKED_FIELDS | {size: vars(Case)[f"_{size}"] for size in _SIZES}).items():
     setattr(Case, _name, _reader)
-# A slot's own setter gets past `frozen`, in half the time of `object.__setattr__`.
 _set_m, _set_n, _set_k, _set_id, _set_variety = (
     vars(Case)[slot].__set__ for slot in ("_m", "_n", "_k", "_cached_id", "variety")
 )
-_set_values, _set_given, _set_extra, _set_private = (
-    vars(BaseModel)[slot].__set__
-    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+_set_values, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__ for slot in ("__dict__", "__pydantic_extra__", "__pydantic_private__")
 )

@@ -4,7 +4,7 @@ It turns every way in which a child can fail to answer into an outcome. The supe
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -16,7 +16,7 @@ from farm.record.attempt import Attempt, Outcome, Verdict
 from farm.record.libraries import Library
 
 PROFILER_TIMEOUT_S = 60.0
-_REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
+_parse_reply: Callable[[bytes | bytearray], Reply] = TypeAdapter(Reply).validator.validate_json
 
 
 class Conversation:
@@ -56,6 +56,20 @@ class Conversation:
         self.process.close()
         return Outcome(verdict=verdict, reason=reason, log=self.process.output_tail or None)
 
+    def answer_in_hand(self) -> Done | None:
+        """Return the next reply if it has been read already, and is an answer after which the child goes on."""
+        if (line := self.process.peek()) is None:
+            return None
+        try:
+            reply = _parse_reply(line)
+        except ValidationError:
+            return None
+        if type(reply) is not Done or reply.task != self._awaited or reply.needs_restart:
+            return None
+        self.process.drop(line)
+        self._awaited += 1
+        return reply
+
     def with_last_words(self, outcome: Outcome) -> str:
         return one_line(f"{outcome.reason}: {self.process.last_words}").rstrip(": ")
 
@@ -67,7 +81,7 @@ class Conversation:
             line = self.process.receive(min(left_s, PROFILER_TIMEOUT_S) if self.profiling == "profiler" else left_s)
             if self._is_compiling:
                 self.compiling_s += time.monotonic() - started
-            reply = _REPLY.validate_json(line)
+            reply = _parse_reply(line)
             if isinstance(reply, Profiling):
                 self.profiling = reply.step
             elif isinstance(reply, Compiling):

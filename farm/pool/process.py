@@ -9,6 +9,7 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
@@ -19,6 +20,7 @@ from farm.child.protocol import NEW_TASK_MARK
 
 _TAIL_BYTES = 4000
 _POLL_S = 0.2
+_QUIET_S = 0.05
 _REAP_S = 2.0  # a process stuck in a GPU driver may never die
 
 
@@ -73,6 +75,7 @@ class LineProcess:
         self._poller.register(self._replies, select.POLLIN)
         self._received = bytearray()
         self._tail = b""
+        self._tail_is_due = threading.Event()
         self._closed = False
         # If nothing read its output, the process would block once the pipe was full.
         self._drain = start_thread(self._keep_tail, on_error=lambda error: self.kill())
@@ -118,6 +121,13 @@ class LineProcess:
         del self._received[: end + 1]
         return line
 
+    def peek(self) -> bytearray | None:
+        """Return the line that `receive` would, if it has been read already. It stays until `drop` is called."""
+        return None if (end := self._received.find(b"\n")) < 0 else self._received[:end]
+
+    def drop(self, line: bytearray) -> None:
+        del self._received[: len(line) + 1]
+
     def hang_up(self, grace_s: float) -> None:
         """Close the request pipe, and wait up to `grace_s` for the process to exit by itself."""
         with contextlib.suppress(BrokenPipeError):
@@ -137,6 +147,7 @@ class LineProcess:
         if not self._closed:
             self.kill()
             self._closed = True
+            self._tail_is_due.set()
             self.hang_up(_REAP_S)
             self._drain.join(_POLL_S)
             os.close(self._replies)
@@ -147,6 +158,7 @@ class LineProcess:
 
     def ending(self) -> ProcessExited:
         """Return an exception that says how the process ended. Call this only once it has died or closed its pipe."""
+        self._tail_is_due.set()
         self._wait(5 * _REAP_S)  # an interpreter that has closed its files may still be unloading torch
         self._drain.join(_POLL_S)
         code = self._process.poll()
@@ -159,5 +171,10 @@ class LineProcess:
 
     def _keep_tail(self) -> None:
         with os.fdopen(self._output, "rb", buffering=0) as output:
+            has_had_a_task = has_printed = False
             while data := output.read(2**16):
                 self._tail = (self._tail + data)[-_TAIL_BYTES:]
+                has_printed = has_printed or (has_had_a_task and bool(data.replace(NEW_TASK_MARK, b"")))
+                has_had_a_task = has_had_a_task or NEW_TASK_MARK in data
+                if has_had_a_task and not has_printed:  # or each task's mark would wake this thread
+                    self._tail_is_due.wait(_QUIET_S)

@@ -32,6 +32,7 @@ START_UP_TIMEOUT_S = 300.0
 _START_UP_TRIES = 3
 _IDLE_LOOK_S = 0.2
 _MAX_BATCH = 256
+_MAX_GATHERING_S, _MAX_GATHERED = 0.02, 24
 # These signals come from an operator or the out-of-memory killer, so they are no sign of a wrong kernel.
 _SIGNALS_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
 
@@ -42,6 +43,15 @@ class DeviceUnusable(Exception):
 
 def why_unusable(error: Exception) -> str:
     return str(error) if isinstance(error, DeviceUnusable) else error_text(error)
+
+
+def _let_answers_gather(each_s: float, answers_left: int) -> None:
+    """Sleep while a child gets through several short cases, since waking for each would take its core from it.
+
+    The sleep ends well before the child has run out of cases, or has filled its pipe.
+    """
+    if (sleep_s := min(_MAX_GATHERING_S, each_s * min(answers_left / 2, _MAX_GATHERED))) > 2 * each_s:
+        time.sleep(sleep_s)
 
 
 class Supervisor:
@@ -89,7 +99,8 @@ class Supervisor:
                     self._accept(command)
             self._bury_the_dead()
             for attempted in self._work_on_a_batch():
-                yield from self._take_news()  # news goes first, since the run may end on this answer
+                if self._news:  # news goes first, since the run may end on this answer
+                    yield from self._take_news()
                 yield attempted
             yield from self._take_news()
 
@@ -129,9 +140,17 @@ class Supervisor:
         alike = takewhile(lambda task: (task.kernels, task.purpose) == (first.kernels, first.purpose), self._tasks)
         batch = list(islice(alike, _MAX_BATCH)) if is_alone else [first]
         children = dict(self._children)
+        child, last_s = children.get(first.kernels[0]), 0.0
         for number, task in enumerate(batch):
-            with closing(self._turns_for(task)) as turns:
-                attempted = self._attempted(task, self._in_turns(task, [] if number else batch, turns))
+            if number and child and (done := child.answer_in_hand()):
+                outcomes = {task.kernels[0]: (done.outcome, done.duration_s)}
+            else:
+                if not (child and child.process.peek()):
+                    _let_answers_gather(last_s, len(batch) - number)
+                with closing(self._turns_for(task)) as turns:
+                    outcomes = self._in_turns(task, [] if number else batch, turns)
+            attempted = self._attempted(task, outcomes)
+            last_s = attempted.attempts[0].duration_s if child else 0.0
             self._tasks.popleft()
             if attempted.has_a_failure:  # a card that has gone bad must not work through a long queue
                 self._failures += 1
@@ -204,6 +223,8 @@ class Supervisor:
                 turns.append((kernel, None))
             elif isinstance(reply, Done):
                 outcomes[kernel] = reply.outcome
+                if not takes_turns:  # the child may have begun before anything waited for it
+                    spent_s[kernel] = max(spent_s[kernel], reply.duration_s)
                 if reply.needs_restart:
                     self._dismiss(kernel)
             else:

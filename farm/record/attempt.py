@@ -119,3 +119,10 @@ class Attempt(Frozen):
     is_for_a_cliff: bool = False  # whether it times a case again to confirm a cliff; comparisons leave it out
     environment: EnvironmentShift | None = None  # how its child differed from what the device last announced
     outcome: Outcome
+
+
+def has_a_failure(attempts: Sequence[Attempt]) -> bool:
+    for attempt in attempts:  # noqa: SIM110 - this is asked several times for each case, and `any` takes thrice as long
+        if attempt.outcome.verdict in _FAILURES:
+            return True
+    return False

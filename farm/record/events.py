@@ -11,7 +11,7 @@ from pydantic import Field
 
 from farm.base.frozen import Frozen
 from farm.gemm.case import Case
-from farm.record.attempt import Attempt
+from farm.record.attempt import Attempt, has_a_failure
 from farm.record.explanation import Explanation, HuntState
 from farm.record.fleet import Device
 from farm.record.libraries import Library
@@ -19,6 +19,10 @@ from farm.record.libraries import Library
 
 class _Event(Frozen):
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    def stamp(self, at: datetime) -> None:
+        """Set the time in place, which saves a copy of every result. Only whoever first receives the event may."""
+        self.__dict__["at"] = at
 
 
 class DeviceReady(_Event):
@@ -67,7 +71,7 @@ class Attempted(_Event):
 
     @property
     def has_a_failure(self) -> bool:
-        return any(attempt.outcome.verdict.is_failure for attempt in self.attempts)
+        return has_a_failure(self.attempts)
 
 
 class KernelLoaded(_Event):
@@ -122,7 +126,7 @@ class Experimented(_Event):
 
     @property
     def has_a_failure(self) -> bool:
-        return any(attempt.outcome.verdict.is_failure for attempt in self.attempts)
+        return has_a_failure(self.attempts)
 
 
 class Tried(_Event):

@@ -126,6 +126,8 @@ class Device(Frozen):
         return None if self.simulated else peaks_of(self.arch, self.model, self.compute_units)
 
     def shift_to(self, other: "Device") -> EnvironmentShift | None:
+        if other is self:
+            return None
         versions, switches = (
             {key: new.get(key) for key in sorted(old | new) if old.get(key) != new.get(key)} if old != new else {}
             for old, new in ((self.versions, other.versions), (self.switches, other.switches))

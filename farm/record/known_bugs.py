@@ -58,17 +58,20 @@ class KnownBug(Frozen):
 
     def covers(self, name: str, case: Case, kernel: str, device: Device) -> bool:
         """Return whether the bug applies to this case, kernel and device, whatever the outcome was."""
-        if self.case_ids and case.case_id not in self.case_ids:
+        if (self.case_ids and case.case_id not in self.case_ids) or not self.applies_to(kernel, device):
             return False
+        problem = Problem(case, device.arch)
+        return any(matches_all(one, problem, name) for one in self.cases or [{}])
+
+    def applies_to(self, kernel: str, device: Device) -> bool:
         if (self.archs and not any(selects(selector, device.arch) for selector in self.archs)) or (
             self.kernels and not any(_any_glob(self.kernels, name) for name in (kernel, without_build(kernel)))
         ):
             return False
-        for wanted, found in ((self.versions, device.versions), (self.switches, device.switches)):
-            if not all(key in found and _any_glob(globs, found[key]) for key, globs in wanted.items()):
-                return False
-        problem = Problem(case, device.arch)
-        return any(matches_all(one, problem, name) for one in self.cases or [{}])
+        pairs = (self.versions, device.versions), (self.switches, device.switches)
+        return all(
+            key in found and _any_glob(globs, found[key]) for wanted, found in pairs for key, globs in wanted.items()
+        )
 
     def explains(self, attempt: Attempt) -> bool:
         """Return whether the attempt failed with this bug's symptom, and in no other way."""

@@ -6,11 +6,12 @@ is still to do, whether live or after a resume.
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 
 from farm.record.attempt import Attempt, Outcome, Verdict
 from farm.record.blame import Evidence
+from farm.record.bug_index import BugIndex
 from farm.record.events import DeviceBlamed, Event, Tried
 from farm.record.explanation import Explanation, HuntState
 from farm.record.fleet import Device
@@ -40,6 +41,7 @@ class Ledger:
         self._has_lost_lines = False
         # By the key of `_attempts`, how many attempts follow this session's last lost line, if it has one.
         self._since_loss: Counter[tuple[str, str, str]] | None = None
+        self._bug_indexes: dict[tuple[str, str], tuple[Device, BugIndex]] = {}  # by kernel and device id
         self._blames: list[DeviceBlamed] = []
         self._left_out: dict[str, set[str]] = defaultdict(set)
 
@@ -96,7 +98,8 @@ class Ledger:
         self.devices[device.id] = device
 
     def _add(self, attempt: Attempt) -> None:
-        self._announced(attempt)
+        if attempt.device not in self.devices:
+            self._announced(attempt)
         key = attempt.arch, attempt.case_id, attempt.kernel
         attempts = self._attempts[key]
         # Only a failure is replayed, so a replay that passes must not stand in for one whose line is lost.
@@ -123,7 +126,9 @@ class Ledger:
     def versions_under(self, arch: str, kernel: str) -> dict[str, list[str]]:
         """Return, for each library, every version that the kernel ran under on the arch."""
         own = (attempts for (on, _, by), attempts in self._attempts.items() if on == arch and by == kernel)
-        seen = {pair for attempts in own for one in attempts for pair in self.device_of(one).versions.items()}
+        seen: set[tuple[str, str]] = set()
+        for attempt in chain.from_iterable(own):
+            seen.update(self.device_of(attempt).versions.items())
         return {name: [version for _, version in pairs] for name, pairs in groupby(sorted(seen), key=itemgetter(0))}
 
     def is_left_out(self, arch: str, planned: PlannedCase) -> bool:
@@ -171,7 +176,11 @@ class Ledger:
 
     def bugs_covering(self, planned: PlannedCase, attempt: Attempt) -> list[KnownBug]:
         device = self.device_of(attempt)
-        return [bug for bug in self._plan.known_bugs if bug.covers(planned.name, planned.case, attempt.kernel, device)]
+        known_for, index = self._bug_indexes.get(key := (attempt.kernel, device.id), (None, None))
+        if index is None or (known_for is not device and known_for != device):
+            index = BugIndex(self._plan.known_bugs, attempt.kernel, device)
+            self._bug_indexes[key] = device, index
+        return index.covering(planned.name, planned.case)
 
     def excuse(self, planned: PlannedCase, attempt: Attempt) -> KnownBug | None:
         today = self._plan.started_at.date()

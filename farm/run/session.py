@@ -6,12 +6,13 @@ Everything that happens, signals included, arrives as an event on one queue and 
 
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache, partial
-from itertools import chain, groupby, takewhile
+from itertools import chain, groupby
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -23,7 +24,7 @@ from farm.base.text import error_text, printable, require_utf8
 from farm.child.protocol import Task
 from farm.pool.choose import PoolTarget
 from farm.pool.protocol import Command, Open, Pool, PoolEvent, Release, Retire, RunTasks, Survey, Surveyed
-from farm.record.events import ArchUnavailable, DeviceReady, Event, Experimented, Finished, Notice, Stopped
+from farm.record.events import ArchUnavailable, Event, Finished, Notice, Stopped
 from farm.record.fleet import Fleet
 from farm.record.plan import Plan
 from farm.record.watcher import Watch, Watcher
@@ -35,7 +36,7 @@ from farm.results.summary.types import Summary
 from farm.run.accepting import learn_from_run
 from farm.run.finding_scripts import with_scripts
 from farm.run.found_earlier import keep_for_later_hunts
-from farm.schedule.decisions import ArchDone, Assign, Assignment, Decision, Dismiss, ForThePool
+from farm.schedule.decisions import Assign, Assignment, Decision, Dismiss, ForThePool
 from farm.schedule.scheduler import Scheduler
 from farm.store.journal import JournalError, JournalWriter, read_events
 
@@ -125,7 +126,7 @@ class Session:
             unrecorded.append(Stopped(reason=printable(str(error))))
         # The pool closes while the reports are written: that can take seconds, and frees memory when they need it most.
         self._wind_down()
-        return report(plan, journal.folder, unrecorded, learn_from_run(plan, journal.folder))
+        return report(plan, journal.folder, unrecorded, learn_from_run(plan, journal.folder), journal.events())
 
     def _drive(
         self, plan: Plan, journal: JournalWriter, watch: Sequence[Watch], history: Sequence[Event], scheduler: Scheduler
@@ -164,43 +165,51 @@ class Session:
     def _decide(self, scheduler: Scheduler, plan: Plan) -> tuple[list[Event], list[Command]]:
         records: list[Event] = []
         decisions: list[ForThePool] = []
-        with suppress(Empty):
-            for count in takewhile(lambda _: not scheduler.is_done, range(_MAX_EVENTS_AT_ONCE)):
-                event = self._events.get(block=not count, timeout=_TICK_S)
-                assert not isinstance(event, Surveyed)
-                event = event.model_copy(update={"at": datetime.now(UTC)})  # a node's clock may be off
-                if isinstance(event, DeviceReady):
-                    self._is_on_cpu[event.slot] = event.device.on_cpu
-                for step in _steps_after(event, scheduler):
-                    if isinstance(step, ForThePool):
-                        decisions.append(step)
-                        continue
-                    records.append(step)
-                    if isinstance(step, Stopped):
-                        return records, []
+        for event in self._next_events():
+            if scheduler.is_done:
+                break
+            assert not isinstance(event, Surveyed)
+            event.stamp(datetime.now(UTC))  # a node's clock may be off
+            if event.event == "device_ready":
+                self._is_on_cpu[event.slot] = event.device.on_cpu
+            for step in _steps_after(event, scheduler):
+                if isinstance(step, ForThePool):
+                    decisions.append(step)
+                    continue
+                records.append(step)
+                if step.event == "stopped":
+                    return records, []
         return records, list(self._commands_for(decisions, plan))
 
+    def _next_events(self) -> Iterator[PoolEvent]:
+        with suppress(Empty):
+            yield self._events.get(timeout=_TICK_S)
+            for _ in range(_MAX_EVENTS_AT_ONCE - 1):
+                yield self._events.get_nowait()
+
     def _commands_for(self, decisions: Sequence[ForThePool], plan: Plan) -> Iterator[Command]:
-        """Turn the scheduler's decisions into commands. Neighbouring assignments to one device become one command."""
-        for place, group in groupby(decisions, lambda one: isinstance(one, Assign) and (one.slot, one.failures_seen)):
-            tasks = []
+        """Turn the scheduler's decisions into commands. Neighbouring assignments become one for each device."""
+        runs: dict[tuple[int, int], list[Task]] = defaultdict(list)  # by slot and failures seen
+        for _, group in groupby(decisions, lambda one: isinstance(one, Assign)):
             for decision in group:
-                match decision:
-                    case Assign(slot, assignment, _):
-                        tasks.append(_task_for(assignment, plan, on_cpu=self._is_on_cpu[slot]))
-                    case Dismiss(slot, reason):
-                        yield Retire(slot=slot, reason=reason)
-                    case ArchDone(arch):
-                        yield Release(arch=arch)
-            if place:
-                yield RunTasks(slot=place[0], tasks=tuple(tasks), failures_seen=place[1])
+                if isinstance(decision, Assign):
+                    task = _task_for(decision.assignment, plan, on_cpu=self._is_on_cpu[decision.slot])
+                    runs[decision.slot, decision.failures_seen].append(task)
+                elif isinstance(decision, Dismiss):
+                    yield Retire(slot=decision.slot, reason=decision.reason)
+                else:
+                    yield Release(arch=decision.arch)
+            for (slot, failures_seen), tasks in runs.items():
+                yield RunTasks(slot=slot, tasks=tuple(tasks), failures_seen=failures_seen)
+            runs.clear()
 
 
 def _steps_after(event: Event, scheduler: Scheduler) -> Sequence[Event | Decision]:
     """Return what the journal is to keep of an event, and what the scheduler makes of it."""
-    if isinstance(event, Stopped):  # once the verdict is in, that ends only the explaining
+    if event.event == "stopped":  # once the verdict is in, that ends only the explaining
         return [*scheduler.wind_up(), *[event] * (not scheduler.has_verdict)]
-    return [*[event] * (not isinstance(event, Experimented)), *scheduler.handle(event)]
+    decisions = scheduler.handle(event)
+    return decisions if event.event == "experimented" else [event, *decisions]
 
 
 def _task_for(assignment: Assignment, plan: Plan, *, on_cpu: bool) -> Task:
@@ -238,8 +247,14 @@ def survey_fleet(where: PoolTarget) -> Fleet:
         return session.fleet
 
 
-def report(plan: Plan, folder: Path, unrecorded: Sequence[Stopped] = (), problems: Sequence[str] = ()) -> Summary:
-    summary = summarise(plan, chain(read_events(folder), unrecorded))
+def report(
+    plan: Plan,
+    folder: Path,
+    unrecorded: Sequence[Stopped] = (),
+    problems: Sequence[str] = (),
+    events: Iterable[Event] | None = None,
+) -> Summary:
+    summary = summarise(plan, chain(events or read_events(folder), unrecorded))
     problems = [*(event.reason for event in unrecorded), *problems, *keep_for_later_hunts(plan, summary, folder)]
     return keep_reports(with_problems(summary, problems), folder)
 

@@ -17,7 +17,8 @@ from farm.schedule.source import ArchState, WorkSource
 # A device has about this much work waiting, unless its cases are so long that fetching the next hardly counts.
 _QUEUED_AHEAD_S = 0.2
 _LONG_CASE_S = 2.0
-_MAX_QUEUED = 1024
+_MAX_QUEUED = 2048
+_TOP_UP_EVERY = 16
 
 
 class ArchQueue:
@@ -41,9 +42,10 @@ class ArchQueue:
     @property
     def has_verdict(self) -> bool:
         """Return whether all the work that can change the exit code is done."""
-        deciding = [source for source in self._sources if source.bears_on_the_verdict]
-        is_busy = any(self._source_of[slot].bears_on_the_verdict for slot in self._queued)
-        return not is_busy and all(source.is_done for source in deciding)
+        for slot in self._queued:
+            if self._source_of[slot].bears_on_the_verdict:
+                return False
+        return all(source.is_done for source in self._sources if source.bears_on_the_verdict)
 
     def wind_up(self) -> list[Decision]:
         self._decisions = []
@@ -68,9 +70,12 @@ class ArchQueue:
         elif event.slot in self._devices:
             self._remove(event.slot, event)
         self._tell(event, answered)
-        self._feed_idle(event.at)
+        if self._idle:
+            self._feed_idle(event.at)
         if passed:
             self._feed_ahead(passed)
+            if answered and answered.is_ordinary and len(self._queued.get(passed.slot, ())) > 1:
+                return self._decisions  # nothing else can begin or end while planned cases wait on a device
         self._review(event.at)
         if not self._has_concluded and self.has_verdict:
             self._has_concluded = True
@@ -105,8 +110,11 @@ class ArchQueue:
                     break
 
     def _feed_ahead(self, passed: Attempted | Experimented) -> None:
-        slot, last_case_s = passed.slot, sum(attempt.duration_s for attempt in passed.attempts)
-        if (queued := self._queued.get(slot)) is None or last_case_s > _LONG_CASE_S:
+        queued = self._queued.get(slot := passed.slot)
+        # A long queue is topped up only at every so many answers, since each command costs as much as many cases.
+        if queued is None or (len(queued) > 4 * _TOP_UP_EVERY and len(queued) % _TOP_UP_EVERY):
+            return
+        if (last_case_s := sum(attempt.duration_s for attempt in passed.attempts)) > _LONG_CASE_S:
             return
         for source in self._sources:
             if source is self._source_of[slot]:

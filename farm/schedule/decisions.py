@@ -45,7 +45,7 @@ class Assignment:
         return self.beside_the_plan or ("replay" if self.is_replay else "planned")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Assign:
     """The device runs its assignments in the order that it gets them. After a failure it drops those that wait."""
 

@@ -52,6 +52,8 @@ SOURCES: list[Callable[[ArchState], WorkSource]] = [
     Hunt,
 ]
 
+_ANSWERS = (Attempted, Experimented)
+
 
 class Scheduler:
     def __init__(self, plan: Plan, history: Sequence[Event] = ()) -> None:
@@ -79,7 +81,7 @@ class Scheduler:
 
     def handle(self, event: Event) -> list[Decision]:
         """Return what to do next. The caller journals the decisions that are events, but does not hand them back."""
-        if isinstance(event, Attempted | Experimented):
+        if isinstance(event, _ANSWERS):
             arch = self._arch_of_slot.get(event.slot, "")
         elif isinstance(event, DeviceReady):
             arch = self._arch_of_slot[event.slot] = event.device.arch

@@ -9,6 +9,8 @@ that it was writing. A reader ignores a half-written line and blank lines, and g
 import fcntl
 import os
 import stat
+import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +22,6 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from farm.base.errors import FarmError, InputError
-from farm.base.frozen import Frozen
 from farm.base.version import JOURNAL_FORMAT
 from farm.record.events import Event, LineLost
 from farm.record.plan import Plan
@@ -28,6 +29,7 @@ from farm.record.readings import Key
 
 JOURNAL = "journal.jsonl"
 _HEAD_BYTES = 512
+_PIECE_BYTES = 2**20
 _FORMATS = range(1, JOURNAL_FORMAT + 1)
 _PLAN_OPENINGS = [f'{{"event":"plan","format":{number},"run_id":"'.encode() for number in _FORMATS]
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
@@ -58,6 +60,8 @@ class JournalWriter:
 
     def __init__(self, folder: Path, flags: int) -> None:
         self.folder, self._path = folder, folder / JOURNAL
+        self._appended: deque[Event] = deque()
+        self._checksum: int | None = 0  # of all that this writer has written, until `_appended` no longer matches that
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._fd = os.open(self._path, os.O_RDWR | os.O_APPEND | flags, 0o666)
@@ -77,7 +81,7 @@ class JournalWriter:
             if not holds_torn_plan(folder):  # checked under the lock, since another submit may have come first
                 raise InputError(f"{folder} already holds a run; choose another --out")
             os.ftruncate(journal._fd, 0)
-            journal.append(plan)
+            journal._write(plan.__pydantic_serializer__.to_json(plan))
         except BaseException:
             # Keep the partial journal. Without it, `latest` would name an earlier run, perhaps one that passed.
             journal.close()
@@ -92,14 +96,34 @@ class JournalWriter:
         os.ftruncate(journal._fd, sum(map(len, _whole_lines(journal._path))))
         return journal
 
-    def append(self, *records: Frozen) -> None:
-        texts = (f"{record.model_dump_json(exclude_none=not isinstance(record, Plan))}\n" for record in records)
-        lines = memoryview("".join(texts).encode())
+    def append(self, *events: Event) -> None:
+        if events:
+            self._write(b"\n".join([event.json_without_nulls() for event in events]))
+            self._appended += events
+
+    def _write(self, text: bytes) -> None:
+        lines = memoryview(text + b"\n")
+        if self._checksum is not None:
+            self._checksum = zlib.crc32(lines, self._checksum)
         try:
             while lines:
                 lines = lines[os.write(self._fd, lines) :]
         except OSError as error:
+            self._checksum = None
             raise JournalError(f"cannot write {self._path}: {error.strerror}") from error
+
+    def events(self) -> Iterator[Event]:
+        """Yield what `read_events` would. Nothing is parsed if the file is just what this writer has appended."""
+        appended, self._appended, checksum = self._appended, deque(), 0
+        with self._path.open("rb") as file:
+            while piece := file.read(_PIECE_BYTES):
+                checksum = zlib.crc32(piece, checksum)
+        is_as_written, self._checksum = checksum == self._checksum, None
+        while is_as_written and appended:
+            yield appended.popleft()
+        if not is_as_written:
+            appended.clear()
+            yield from read_events(self.folder)
 
     def sync(self) -> None:
         try:

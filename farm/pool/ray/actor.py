@@ -3,6 +3,7 @@
 The driver calls both through Ray. Commands and results cross as JSON text, so the driver does not need torch.
 """
 
+import gc
 import threading
 from contextlib import suppress
 from queue import SimpleQueue
@@ -37,6 +38,8 @@ class SupervisorActor:
         self._worker: Thread | None = None
         self._loss: str | None = None
         self._news = threading.Condition()
+        gc.freeze()  # or each full collection would walk all of Ray, and thousands of results bring on many
+        gc.set_threshold(50_000)
 
     def start(self, slot: int, request_json: str, open_json: str, driver_version: str) -> str:
         context = ray.get_runtime_context()
@@ -87,7 +90,7 @@ class SupervisorActor:
             if self._news.wait_for(lambda: self._results or self._loss, patience_s):
                 self._news.wait_for(lambda: self._loss or self._runs_low, _LINGER_S)  # let more results join the bundle
             results, self._results, loss = self._results, [], self._loss
-        return [event.model_dump_json(exclude_none=True).encode() for event in results], loss
+        return [event.json_without_nulls() for event in results], loss
 
     @property
     def _runs_low(self) -> bool:
