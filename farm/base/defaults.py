@@ -14,6 +14,8 @@ ROTATING_MIB = 512
 # Simulated devices share one machine's memory and their times mean nothing, so they rotate through less.
 SIMULATED_ROTATING_MIB = 8
 LOCAL = "local"  # the address of this machine's own devices, without Ray
+# If the node's environment left TunableOp on, it would pick the kernels in place of the path under test.
+BUILTIN_ENVIRONMENT = {"PYTORCH_TUNABLEOP_ENABLED": "0"}
 RUNS_DIR = "farm-runs"
 BLAME_BUDGET = 25
 EXPLAIN_BUDGET_S = 60.0

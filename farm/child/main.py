@@ -20,9 +20,9 @@ from pydantic_core import from_json
 
 from farm.base.errors import MissingTool
 from farm.base.frozen import Frozen
+from farm.base.marks import NEW_TASK_MARK
 from farm.base.version import VERSION
 from farm.child.protocol import (
-    NEW_TASK_MARK,
     Batch,
     Compiling,
     Done,

@@ -15,10 +15,6 @@ from farm.record.fleet import Device, DeviceRequest
 from farm.record.libraries import Library
 from farm.record.settings import Settings
 
-# A child prints this before each task, so that one case's output is never attributed to another.
-NEW_TASK_MARK = b"\0farm: next task\0"
-FORK = "fork"  # the line that asks a template for a new child
-
 
 class Hello(Frozen):
     """The supervisor sends this first. Each later line is a `Batch`, or is empty to give a paused child its turn."""

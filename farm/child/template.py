@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 import torch
 
-from farm.child.protocol import FORK
+from farm.base.marks import FORK
 
 _GPU_DRIVER_FILE = re.compile(r"/dev/(nvidia|kfd|dri/|dxg)")
 

@@ -34,7 +34,7 @@ def submit(rerun_failed: str | None, dry_run: bool, **options: Any) -> None:
     if not options["suites"] and rerun_failed is None and not options["hunt"]:
         raise click.UsageError("give --suite (`farm suites` lists the built-in ones), --hunt or --rerun-failed")
 
-    from farm.pool.choose import head_start
+    from farm.pool.head_start import head_start
 
     # This comes before the imports, which it overlaps too.
     if rerun_failed is None and not (dry_run or options["simulate"] or options["build"]):

@@ -7,6 +7,7 @@ calls.
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from farm.base.defaults import BUILTIN_ENVIRONMENT
 from farm.gemm.archs import CPU
 from farm.gemm.case import Case
 from farm.gemm.dtypes import OWN_FLOAT8
@@ -37,8 +38,7 @@ class BuiltinKind(KernelKind):
         return next(_obstacles_on_a_gpu(problem), None) or PATHS[spec.bare_name].refuses(problem)
 
     def environment(self, spec: KernelSpec) -> dict[str, str]:
-        # If the node's environment left TunableOp on, it would pick the kernels in place of the path under test.
-        return {"PYTORCH_TUNABLEOP_ENABLED": "0"} | PATHS[spec.bare_name].environment
+        return BUILTIN_ENVIRONMENT | PATHS[spec.bare_name].environment
 
     def extra_deadline_s(self, spec: KernelSpec, case: Case) -> float:
         return _TUNING_S + _TUNING_LAUNCHES * case.flops / _TUNING_FLOPS_PER_S if spec.bare_name == "tunableop" else 0

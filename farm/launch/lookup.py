@@ -6,8 +6,8 @@ A run on a head is first copied here, so that a command always reads a local fol
 from pathlib import Path
 
 from farm.base.errors import InputError
-from farm.pool.choose import PoolTarget, address_in_force
-from farm.pool.jobs_address import is_url
+from farm.pool.choose import PoolTarget
+from farm.pool.jobs_address import address_in_force, is_url
 from farm.record.fleet import Fleet
 from farm.remote.copy import Diverged
 from farm.run.session import survey_fleet

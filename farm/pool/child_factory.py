@@ -9,18 +9,32 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import farm
-from farm.kernels.spec import Build
 from farm.pool import reaper
 from farm.pool.process import LineProcess
 from farm.pool.template import ForkedChild, Template
 
 _MODULE = "farm.child.main"
 _REAPER_TIMEOUT_S = 3.0
+
+
+class Build(Protocol):
+    """This is as much of a kernel's build as starting a child takes."""
+
+    @property
+    def python(self) -> str | None: ...
+
+    @property
+    def environment(self) -> dict[str, str]: ...
+
+
+def _key_of(build: Build) -> Hashable:
+    return build.python, frozenset(build.environment.items())
 
 
 class ChildFactory:
@@ -35,8 +49,8 @@ class ChildFactory:
             **(device_mask or {}),
         }
         self._early: LineProcess | None = None
-        self._early_build = Build()
-        self._templates: dict[str, Template] = {}  # by the JSON of their builds
+        self._early_key: Hashable = None
+        self._templates: dict[Hashable, Template] = {}  # by build
         self._may_fork = sys.platform == "linux"  # the system libraries of macOS do not survive a fork
         # Ray kills a worker's child processes along with the worker, so under Ray the reaper must detach itself.
         command = [sys.executable, "-I", "-S", reaper.__file__, self.scratch_folder, *["detach"] * under_ray]
@@ -50,7 +64,7 @@ class ChildFactory:
         With `may_fork`, the child is forked from its build's template if possible. The first such call starts the
         template and waits for it, so that its import of torch never competes with a case that is being timed.
         """
-        if self._early and build == self._early_build:
+        if self._early and _key_of(build) == self._early_key:
             child, self._early = self._early, None
             return child
         fork = partial(self._fork, build) if may_fork and self._may_fork else None
@@ -60,7 +74,7 @@ class ChildFactory:
         """Start the child that `start` will return the next time that it is asked for this build."""
         child = self.start(build)
         self._close_early()
-        self._early, self._early_build = child, build
+        self._early, self._early_key = child, _key_of(build)
         return child
 
     def stop_forking(self) -> None:
@@ -94,7 +108,7 @@ class ChildFactory:
         return environment
 
     def _fork(self, build: Build, pipes: Sequence[int]) -> ForkedChild | None:
-        template = self._templates.get(key := build.model_dump_json())
+        template = self._templates.get(key := _key_of(build))
         # A template that was killed is replaced, but one that never forked would only fail again.
         if template is None or (template.is_gone and template.has_forked):
             template = self._templates[key] = Template(_MODULE, self._environment_of(build), build.python)

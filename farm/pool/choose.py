@@ -5,16 +5,12 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 
 from farm.base.defaults import LOCAL
 from farm.base.errors import InputError
-from farm.gemm.archs import CPU, flagship
-from farm.kernels.blas_paths import TORCH
-from farm.kernels.kinds import likely_build
-from farm.pool.head_start import children_waiting
-from farm.pool.jobs_address import is_url, parse_url
-from farm.pool.local import LocalPool, usable_cores
+from farm.gemm.archs import flagship
+from farm.pool.jobs_address import address_in_force, is_url, parse_url
+from farm.pool.local import LocalPool
 from farm.pool.protocol import Emit, Pool
 from farm.pool.ray.pool import RayPool
 from farm.pool.ray.target import RayTarget, parse_address
@@ -23,23 +19,6 @@ _DEFAULT_STAND_IN = "gfx942"
 _MAX_STAND_INS = 64  # each stand-in is a process that loads torch, and all of them run on this machine
 # Inside a job of the Jobs API, this variable holds the address for joining the cluster that the run's URL names.
 OWN_CLUSTER = "FARM_OWN_CLUSTER"
-
-
-def address_in_force(address: str | None) -> str:
-    given = (address, os.environ.get("FARM_ADDRESS"), os.environ.get("RAY_ADDRESS"))
-    return next(filter(None, given), "").strip() or LOCAL
-
-
-def head_start(
-    address: str | None, archs: Sequence[str], kernels: Sequence[str], workers: int | None
-) -> AbstractContextManager[None]:
-    """Return a context that starts a local run's children early, going by flags that are not yet validated.
-
-    GPUs must be listed before they are shared out, so only one child starts early unless the run is on the CPU alone.
-    """
-    count = min(workers or 1, usable_cores()) if tuple(archs) == (CPU,) else 1
-    build = likely_build(kernels[0] if kernels else TORCH)
-    return children_waiting(count if address_in_force(address) == LOCAL else 0, build)
 
 
 class PoolTarget:

@@ -9,7 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from farm.base.defaults import LOCAL
 from farm.base.errors import InputError
+
+
+def address_in_force(address: str | None) -> str:
+    given = (address, os.environ.get("FARM_ADDRESS"), os.environ.get("RAY_ADDRESS"))
+    return next(filter(None, given), "").strip() or LOCAL
 
 
 def is_url(address: str) -> bool:

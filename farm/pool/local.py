@@ -15,7 +15,7 @@ from farm.base.text import error_text
 from farm.base.threads import Thread, start_thread
 from farm.gemm.archs import CPU
 from farm.pool.child_factory import ChildFactory
-from farm.pool.head_start import unmasked_factory
+from farm.pool.head_start import unmasked_factory, usable_cores
 from farm.pool.process import LineProcess
 from farm.pool.protocol import Command, Emit, Open, Retire, RunTasks, Survey, Surveyed
 from farm.pool.supervisor import Supervisor, why_unusable
@@ -26,10 +26,6 @@ from farm.record.fleet import THIS_MACHINE, DeviceRequest, Fleet, GpuSurvey, Nod
 _CLOSE_TIMEOUT_S = 5.0
 
 _Spare = tuple[DeviceRequest, dict[str, str]]  # a device not yet in use, and the variables that hide the other GPUs
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass

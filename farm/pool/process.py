@@ -14,9 +14,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
+from farm.base.marks import NEW_TASK_MARK
 from farm.base.text import printable
 from farm.base.threads import start_thread
-from farm.child.protocol import NEW_TASK_MARK
 
 _TAIL_BYTES = 4000
 _POLL_S = 0.2

@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from farm.child.protocol import FORK
+from farm.base.marks import FORK
 from farm.pool.process import LineProcess, ProcessExited
 
 _TIMEOUT_S = 120.0  # the first answer waits for torch to be imported

@@ -2,8 +2,8 @@
 
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from farm.remote.head import Head
 from farm.remote.mirror import Mirror
 from farm.remote.orders import Fetch
 from farm.remote.wire import Began, JobEnded
@@ -11,8 +11,11 @@ from farm.run.session import report
 from farm.store.journal import read_journal
 from farm.store.runs import is_being_written
 
+if TYPE_CHECKING:
+    from farm.remote.head import Head  # a local run imports this module, and aiohttp is slow to load
 
-def fetch(head: Head, reference: str, runs_dir: Path, out: Path | None = None) -> Path:
+
+def fetch(head: "Head", reference: str, runs_dir: Path, out: Path | None = None) -> Path:
     """Bring the local copy of a run up to date with the head's journal, and return its folder."""
     with ExitStack() as stack:
         for item in stack.enter_context(head.reply_to(Fetch(reference=reference))):
