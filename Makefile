@@ -12,7 +12,7 @@ PYTEST := scripts/without-network $(BIN)/pytest -n 2 --dist loadgroup
 # Or each of the hundreds of processes that tests and benchmarks start would compile farm again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-clusters test-week capture-check lint bench gpu-check image-check install
+.PHONY: run test test-slow test-clusters test-week capture-check lint bench bench-more gpu-check image-check install
 
 run: $(INSTALLED)
 	$(BIN)/farm submit --suite all $(ARGS)
@@ -41,9 +41,12 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 # Each compares farm with something else in one run. Leave the machine to them; docs/benchmarks.md has the figures.
-BENCHMARKS ?= start_up timing_accuracy native_timing against_xdist on_ray makespan check_cost capture_cost
-
 bench: $(INSTALLED)
+	scripts/without-network $(BIN)/python -m benchmarks.targets $(ARGS)
+
+BENCHMARKS ?= start_up timing_accuracy native_timing on_ray makespan check_cost capture_cost
+
+bench-more: $(INSTALLED)
 	set -e; for name in $(BENCHMARKS); do scripts/without-network $(BIN)/python -m benchmarks.$$name; done
 
 gpu-check: $(INSTALLED)

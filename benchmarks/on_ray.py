@@ -1,6 +1,6 @@
 """Measures what Ray costs a run: the rate of small cases, how busy devices stay, and how far the driver scales.
 
-    scripts/without-network python -m benchmarks.on_ray [small] [busy] [scale]
+    scripts/without-network python -m benchmarks.on_ray [small] [busy] [dispatch] [scale]
 
 It uses a real `ray start` cluster of one node, whose CPUs stand in for GPUs. Rates are read from the journal, from the
 first device being ready to the last result, so start-up is left out.
@@ -133,28 +133,38 @@ def watch(started):
     return peak_bytes, sum(cpu_s.values())
 
 
-def scale():
+def empty_runs(*counts):
+    """Run so many cases on two children that answer at once. Yield each run's rate, seconds, CPU seconds and MB."""
     folders = [str(Path(__file__).with_name("instant_child")), *filter(None, [os.environ.get("PYTHONPATH")])]
-    rows = {}
     with cluster_of(2, PYTHONPATH=os.pathsep.join(folders)) as cluster:
-        for cases in (10_000, 100_000):
+        for number, cases in enumerate(counts):
             suite = cluster.home / "many.yaml"
             suite.write_text(f"cases: [{{m: 1..100, n: 1..100, k: 1..{cases // 10_000}}}]")
             begun = time.perf_counter()
-            peak_bytes, cpu_s = watch(Started(*submit_words(suite, cases), env=cluster.env, cwd=cluster.home))
-            whole_s, (span_s, durations_s) = time.perf_counter() - begun, working_span(cluster.home / str(cases))
+            peak_bytes, cpu_s = watch(Started(*submit_words(suite, number), env=cluster.env, cwd=cluster.home))
+            whole_s, (span_s, durations_s) = time.perf_counter() - begun, working_span(cluster.home / str(number))
             assert len(durations_s) == cases
-            rows[cases] = (cases / span_s, whole_s, cpu_s, peak_bytes / 1e6)
+            yield cases / span_s, whole_s, cpu_s, peak_bytes / 1e6
+
+
+def dispatch():
+    rates, wholes_s, _, _ = zip(*empty_runs(100_000, 100_000, 100_000), strict=True)
+    figures = f"{median(rates):,.0f} cases/s (from {min(rates):,.0f} to {max(rates):,.0f} in three runs); "
+    figures += f"with start-up and the reports, {median(wholes_s):.1f} s"
+    verdict("100,000 empty cases through Ray, journal included", figures, "10,000 cases/s", median(rates) >= 10_000)
+
+
+def scale():
+    few, many = runs = list(empty_runs(*(counts := (10_000, 100_000))))
     lines = [
         f"{cases:,}: {rate:,.0f} cases/s; whole process {whole_s:.1f} s, {cpu_s:.1f} s of CPU, {peak_mb:.0f} MB"
-        for cases, (rate, whole_s, cpu_s, peak_mb) in rows.items()
+        for cases, (rate, whole_s, cpu_s, peak_mb) in zip(counts, runs, strict=True)
     ]
-    few, many = rows.values()
-    is_met = many[0] >= 3000 and many[3] < 1000 and many[1] <= 11 * few[1] and many[3] <= 11 * few[3]
-    verdict("children that answer at once", "\n    ".join(lines), "3,000 cases/s, under 1 GB, linear", is_met)
+    is_met = many[3] < 1000 and many[1] <= 11 * few[1] and many[3] <= 11 * few[3]
+    verdict("children that answer at once", "\n    ".join(lines), "under 1 GB, and linear", is_met)
 
 
 if __name__ == "__main__":
-    parts = {"small": small, "busy": busy, "scale": scale}
+    parts = {"small": small, "busy": busy, "dispatch": dispatch, "scale": scale}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 FARM = Path(sys.executable).with_name("farm")
+ROWS = []  # every result that has been printed, for the table of `targets.py`
 
 
 def timed(*command, cwd, env=None, exit_codes=(0,)):
@@ -30,4 +31,13 @@ def summary_in(folder):
 
 
 def verdict(work, figures, target, is_met):
-    print(f"{work}\n    {figures}\n    target: {target}: {'met' if is_met else 'MISSED'}", flush=True)
+    _report(work, figures, target, "met" if is_met else "MISSED")
+
+
+def unmeasured(work, why, target):
+    _report(work, why, target, "unmeasured")
+
+
+def _report(work, figures, target, result):
+    ROWS.append((work, figures, target, result))
+    print(f"{work}\n    {figures}\n    target: {target}: {result}", flush=True)

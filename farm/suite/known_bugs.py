@@ -6,6 +6,7 @@ It also writes them back, for `farm convert`. docs/known-bugs.md has the format.
 import re
 from collections.abc import Iterator, Sequence
 from datetime import date
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -111,11 +112,16 @@ def _case_match(node: YamlNode) -> dict[str, FieldMatch]:
     return {key: field_match(key, value) for key, value in keys.items()}
 
 
+@lru_cache(maxsize=1024)  # making one takes longer than reading a whole bug
+def _adapter_of(key: str) -> TypeAdapter[object]:
+    return TypeAdapter(trait(key).annotation)
+
+
 def field_match(key: str, node: YamlNode) -> FieldMatch:
     if key in ("case_id", "name"):
         return FieldMatch(globs=_texts(key, node))
     try:
-        annotation = trait(key).annotation
+        trait(key)
     except ValueError as error:
         raise node.place.error(str(error)) from error
     spelt, ranges = [], []
@@ -126,7 +132,7 @@ def field_match(key: str, node: YamlNode) -> FieldMatch:
             ranges.append((part.start, part.stop, part.step))
         else:
             try:  # parse each value as the case's own field does, so that BF16 matches bf16 and 1 matches 1.0
-                spelt.append(str(TypeAdapter(annotation).validate_python(part[0])))
+                spelt.append(str(_adapter_of(key).validate_python(part[0])))
             except ValueError as error:
                 raise node.place.error(f"{key}: {first_complaint(error)[1]}") from error
     return FieldMatch(globs=tuple(spelt), ranges=tuple(ranges))

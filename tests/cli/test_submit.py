@@ -242,7 +242,7 @@ def test_bad_usage_is_exit_2_and_starts_nothing(write, arguments, cause):
     ("arguments", "unwanted"),
     [
         (["--help"], {"torch", "ray", "pydantic"}),
-        (["submit", "--suite", "s.yaml", *BY_M, "--no-timing"], {"torch", "ray", "scipy"}),
+        (["submit", "--suite", "s.yaml", *BY_M, "--no-timing"], {"torch", "ray", "scipy", "aiohttp"}),
     ],
 )
 def test_the_submitting_process_imports_nothing_slow_that_it_does_not_need(write, arguments, unwanted):
