@@ -4,9 +4,9 @@ The capability table judges a `Problem`, and the checks allocate and fill the op
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
+from farm.base.cached import cached
 from farm.gemm.activations import ACTIVATIONS, Activation
 from farm.gemm.archs import CPU, ArchFacts, facts_of
 from farm.gemm.blocks import Blocks, Side, blocks_of, in_pairs
@@ -26,15 +26,15 @@ class Problem:
     def facts(self) -> ArchFacts:
         return facts_of(self.arch)
 
-    @cached_property
+    @cached
     def a(self) -> Format:
         return format_of(self.case.dtype, self.facts.fp8)
 
-    @cached_property
+    @cached
     def b(self) -> Format:
         return format_of(self.case.b_dtype, self.facts.fp8)
 
-    @cached_property
+    @cached
     def out(self) -> Format:
         return format_of(self.case.out_dtype, self.facts.fp8)
 
@@ -48,7 +48,7 @@ class Problem:
     def scale(self) -> Format:
         return FORMATS["f32"]
 
-    @cached_property
+    @cached
     def blocks(self) -> dict[Side, Blocks]:
         """Return the inputs that have a scale for each block of k."""
         return blocks_of(self.case)
@@ -58,13 +58,13 @@ class Problem:
         """Return whether the dot products are exact integers. Those of quantized weights are not."""
         return self.a.is_integer and not self.case.has_weights
 
-    @cached_property
+    @cached
     def depth(self) -> int:
         """Return the length of the longest dot product."""
         case = self.case
         return max(end - start for start, end in pairwise((0, *case.group_ends))) if case.group_axis == "k" else case.k
 
-    @cached_property
+    @cached
     def matrices(self) -> list[Operand]:
         """Return A, B and D, and C and the block scales where there are any. The rest is too small to count."""
         case = self.case
@@ -85,7 +85,7 @@ class Problem:
         """Return whether an input's matrices share some bytes, but not all. For FP4 the case's layout cannot say."""
         return self.case.batch > 1 and self.matrices[side == "b"].layout.overlaps_in_part
 
-    @cached_property
+    @cached
     def operands(self) -> tuple[Operand, ...]:
         """Return every operand that the case has.
 

@@ -77,10 +77,13 @@ class BuiltinKind(KernelKind):
 
 def _obstacles_on_a_gpu(problem: Problem) -> Iterator[str]:
     case, facts = problem.case, problem.facts
-    if max(case.m, case.n, case.k, case.lda, case.ldb, case.ldc, case.ldd, case.batch) >= 2**31:
+    lds = () if case.variety else (case.lda, case.ldb, case.ldc, case.ldd)  # a packed one equals a size
+    if max(case.m, case.n, case.k, case.batch, *lds) >= 2**31:
         yield "PyTorch needs sizes and leading dimensions under 2^31 on a GPU"
     if needs_a_special_call(problem):
         yield from filter(None, [why_no_call(problem)])
+        return
+    if problem.a.bits > 8 and not problem.a.is_integer:
         return
     if problem.is_float8:
         own = OWN_FLOAT8[facts.fp8].values() if facts.fp8 else ()

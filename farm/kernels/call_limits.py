@@ -16,7 +16,7 @@ _ALIGNMENT_BYTES = 16
 
 
 def needs_a_special_call(problem: Problem) -> bool:
-    return bool(problem.blocks) or problem.case.groups > 1
+    return problem.case.variety is None and (bool(problem.blocks) or problem.case.groups > 1)
 
 
 def recipe_of(problem: Problem) -> str:

@@ -3,9 +3,10 @@
 A plan can be read without any suite file. It never changes; the ledger tracks the cases that are dropped.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal, Self
 
 from farm.base.frozen import Frozen
 from farm.base.version import JOURNAL_FORMAT, VERSION
@@ -32,6 +33,10 @@ class PlannedCase:
     # These two come from earlier runs.
     failed_recently: bool = False  # set only in a run with --budget
     expected_s: float | None = None  # how long one attempt took
+
+    def model_copy(self, *, update: Mapping[str, Any]) -> Self:
+        """Return a copy with these changes, as for every other record."""
+        return replace(self, **update)
 
 
 class ArchPlan(Frozen):

@@ -8,7 +8,6 @@ search first checks what is cheap to learn about a run, and parses the run only 
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -303,7 +302,8 @@ def _annotated(plan: Plan, durations_s: Mapping[_ArchCase, float], failed: Colle
     for arch in plan.archs:
         keys = ((planned, (arch.arch, planned.case.case_id)) for planned in arch.cases)
         cases = (
-            replace(planned, failed_recently=key in failed, expected_s=durations_s.get(key)) for planned, key in keys
+            planned.model_copy(update={"failed_recently": key in failed, "expected_s": durations_s.get(key)})
+            for planned, key in keys
         )
         archs.append(arch.model_copy(update={"cases": tuple(cases)}))
     return plan.model_copy(update={"archs": tuple(archs)})

@@ -151,16 +151,15 @@ class Sweep:
         samples: dict[int, Case] = {}
         for grid in self._grids():
             others = {key: tuple(choices) for key, choices in grid.items() if key not in ("m", "n", "k")}
-            for m, n, k in product(*(map(_plain_size, grid[key]) for key in "mnk")):
-                are_plain = type(m) is type(n) is type(k) is int and min(m, n, k) >= 0 and max(m, n, k) <= MAX_SIZE
-                for position, values in enumerate(product(*others.values())):
-                    if are_plain and (sample := samples.get(position)):
-                        yield sample.resized(m, n, k)
-                        continue
-                    fields = {"m": m, "n": n, "k": k, **dict(zip(others, values, strict=True)), **foreign}
-                    yield (case := self._case(fields, grid))
-                    if case.variety and others.keys().isdisjoint(STANDS_FOR):  # a shorthand may depend on the sizes
-                        samples[position] = case
+            sizes = (map(_plain_size, grid[key]) for key in "mnk")
+            for m, n, k, (position, values) in product(*sizes, enumerate(product(*others.values()))):
+                if type(m) is type(n) is type(k) is int and (sample := samples.get(position)):
+                    yield sample.resized(m, n, k)
+                    continue
+                fields = {"m": m, "n": n, "k": k, **dict(zip(others, values, strict=True)), **foreign}
+                yield (case := self._case(fields, grid))
+                if case.variety and others.keys().isdisjoint(STANDS_FOR):  # a shorthand may depend on the sizes
+                    samples[position] = case
 
     def _hints(self) -> Hints:
         texts = {key: self._keys[key].text(key) for key in HINT_KEYS if key in self._keys}
@@ -182,8 +181,9 @@ class Sweep:
 
 
 def _plain_size(value: Any) -> Any:
-    """Return a size that is written in plain digits as a number. Any other is left for the case to judge."""
-    return int(value) if isinstance(value, str) and _DIGITS.fullmatch(value) and int(value) <= MAX_SIZE else value
+    """Return a size that is plainly valid as a number, and any other as text for the case to judge."""
+    text = str(value)
+    return int(text) if _DIGITS.fullmatch(text) and int(text) <= MAX_SIZE else text
 
 
 def _sizes(node: YamlNode) -> Iterator[Grid]:

@@ -1,8 +1,10 @@
 import os
+import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
-from queue import Empty
+from queue import Empty, SimpleQueue
 from types import SimpleNamespace
 
 import psutil
@@ -13,7 +15,7 @@ from farm.gemm.case import Case
 from farm.kernels.kinds import find_kernels, likely_build
 from farm.kernels.spec import Build
 from farm.pool.child_factory import ChildFactory
-from farm.pool.head_start import children_waiting, unmasked_factory
+from farm.pool.head_start import children_waiting, head_start, unmasked_factory
 from farm.pool.protocol import RunTasks
 from farm.pool.supervisor import DeviceUnusable, Supervisor
 from farm.record.events import Attempted
@@ -135,6 +137,49 @@ def test_a_batch_ends_at_a_failure_and_a_crash_in_it_belongs_to_one_case(write):
     assert [one.case_id for one in second] == [Case(m=m, n=1, k=1).case_id for m in (5, 6, 7)]
     assert set(Path("ran").read_text().split()) == set("123567")
     assert second[-1].outcome.log.startswith("running 7\n")
+
+
+QUIET_UNTIL_60 = """
+import ctypes, torch
+def run(gemm):
+    torch.mm(gemm.lhs, gemm.rhs, out=gemm.out)
+    if gemm.case.m == 60:
+        print("last words", flush=True)
+        ctypes.string_at(0)
+"""
+
+
+@pytest.mark.slow
+def test_answers_that_are_read_together_keep_their_cases_and_durations_before_a_crash(write):
+    kernels = find_kernels([write("k.py", QUIET_UNTIL_60) + ":run"], runs_here=True)
+    with closing(Supervisor(DeviceRequest(arch="cpu"), kernels, Settings(timing=None), ChildFactory())) as supervisor:
+        supervisor.start()
+        inbox, attempts = SimpleQueue(), []
+        inbox.put(run_of(*range(1, 100)))
+        for event in supervisor.serve(inbox):
+            if isinstance(event, Attempted):
+                attempts += event.attempts
+                time.sleep(1.0 * (len(attempts) == 1))  # the child works ahead meanwhile
+                if event.has_a_failure:
+                    inbox.put(None)
+    *passes, crash = attempts
+    assert [one.case_id for one in attempts] == [Case(m=m, n=1, k=1).case_id for m in range(1, 61)]
+    assert [one.outcome.validation.case for one in passes] == [f"f32 NN {m}x1x1" for m in range(1, 60)]
+    assert min(one.duration_s for one in passes) > 100e-6  # reading an answer takes less
+    assert (crash.outcome.verdict, crash.outcome.log[:11]) == ("crashed", "last words\n")
+
+
+@pytest.mark.parametrize("kernels", [[], ["torch"]])
+def test_the_default_kernel_takes_over_the_child_that_was_started_early(kernels):
+    with head_start("local", ["cpu"], kernels, None):
+        started = psutil.Process().children()
+        with closing(unmasked_factory()) as factory, closing(factory.start(likely_build("torch"))) as child:
+            assert child.pid in {process.pid for process in started}
+
+
+def test_a_head_start_does_not_wait_for_pydantic():
+    program = "import sys, farm.cli.main, farm.pool.head_start; sys.exit('pydantic' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_each_build_of_a_kernel_has_its_own_python_and_environment(write):

@@ -1,6 +1,5 @@
 """Tests `timed: false`, from the suite file to the comparison."""
 
-from dataclasses import replace
 from itertools import permutations
 
 import pytest
@@ -56,7 +55,7 @@ def test_the_floor_of_an_untimed_case_is_not_dropped_in_silence():
 def test_cheap_untimed_cases_do_not_use_up_a_budget_before_the_timed_ones():
     world = World(60, ["a/0"], budget=20)
     (arch,) = world.plan.archs
-    cases = [replace(one, hints=UNTIMED) if one.case.m <= 55 else one for one in arch.cases]
+    cases = [one.model_copy(update={"hints": UNTIMED}) if one.case.m <= 55 else one for one in arch.cases]
     world.replan(archs=(arch.model_copy(update={"cases": tuple(cases)}),)).run()
     ran = {attempt.case_id for attempt in world.attempts}
     assert len(ran) < 20

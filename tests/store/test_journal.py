@@ -26,6 +26,22 @@ def record(folder, events=(), plan=PLAN):
     return folder / "journal.jsonl"
 
 
+def test_a_writer_gives_back_its_events_unparsed_only_while_the_file_is_as_it_wrote_it(tmp_path):
+    events = [ready(), *(attempted(one, Verdict.PASSED) for one in CASES), Finished()]
+    with closing(JournalWriter.create(tmp_path / "whole", PLAN)) as journal:
+        journal.append(*events)
+        assert [id(one) for one in journal.events()] == [id(one) for one in events]
+        assert list(journal.events()) == events
+    with closing(JournalWriter.reopen(tmp_path / "whole")) as journal:
+        journal.append(events[-1])
+        assert list(journal.events()) == [*events, events[-1]]
+    with closing(JournalWriter.create(tmp_path / "damaged", PLAN)) as journal:
+        journal.append(*events)
+        path = journal.folder / "journal.jsonl"
+        path.write_bytes(path.read_bytes().replace(b'"attempted"', b'"attemptxd"', 1))
+        assert [one.event for one in journal.events()] == ["device_ready", "line_lost", "attempted", "finished"]
+
+
 def test_what_is_written_is_read_back_infinity_included(tmp_path):
     report = ValidationReport(passed=False, error_over_bound=math.inf)
     events = [ready(), attempted(CASES[0], Verdict.MISMATCH, validation=report)]
