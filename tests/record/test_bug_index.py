@@ -9,9 +9,9 @@ from tests.support.records import ready
 
 BUGS = """
 bugs:
-  - {link: "https://example.com/1", symptom: mismatch, cases: [{dtype: bf16, m: 1..4}, {trans: TT, beta: 1}]}
-  - {link: "https://example.com/2", symptom: mismatch, cases: [{lda: 6, name: "a*"}, {padded_a: true, dtype: f16}]}
-  - {link: "https://example.com/3", symptom: mismatch, cases: [{dtype: f16, k % 2: 0}], kernel: other}
+  - {link: "https://example.com/1", symptom: mismatch, case: [{dtype: bf16, m: 1..4}, {trans: TT, beta: 1}]}
+  - {link: "https://example.com/2", symptom: mismatch, case: [{lda: 6, name: "a*"}, {padded_a: true, dtype: f16}]}
+  - {link: "https://example.com/3", symptom: mismatch, case: [{dtype: f16, k % 2: 0}], kernel: other}
   - {link: "https://example.com/4", symptom: mismatch, arch: navi}
   - {link: "https://example.com/5", symptom: mismatch, arch: cdna, kernel: other}
 """
