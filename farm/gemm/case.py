@@ -60,8 +60,10 @@ class Case(Frozen):
     # The cases of one variety share a `__dict__`, so what differs between them is kept outside it.
     __slots__ = ("_cached_id", "_k", "_m", "_n", "variety")
     if TYPE_CHECKING:
-        variety: Variety | None = Field(init=False)
-        _cached_id: str | None = Field(init=False)
+        _cached_id: str | None
+
+        @property
+        def variety(self) -> Variety | None: ...
 
     m: Size
     n: Size

@@ -32,7 +32,7 @@ class Conversation:
     def give(self, tasks: Sequence[Task], *, may_profile: bool, takes_turns: bool = False) -> None:
         self._awaited, self._given = self._given, self._given + len(tasks)
         batch = Batch(first_number=self._awaited, tasks=tuple(tasks), may_profile=may_profile, takes_turns=takes_turns)
-        self.process.send(batch.model_dump_json(exclude_none=True))
+        self.process.send(batch.model_dump_json(exclude_unset=True))
 
     def next_reply(self, timeout_s: float, when: str = "", spent_s: float = 0) -> Reply | Outcome:
         """Return the child's reply. If no valid reply comes, close the child and return the failure as an outcome."""

@@ -115,9 +115,11 @@ class Request(Frozen):
 
     def hints_for(self, hints: Hints) -> Hints:
         """Return the hints for a device to act on. A flag overrides a file, and a floor applies only on request."""
+        if hints is NO_HINTS:
+            return hints
         overruled = ["rotating_mib"] * (self.rotating is not None or self.simulate)
         overruled += ["floor_tflops"] * (not self.enforce_floors)
-        return hints if hints is NO_HINTS else hints.model_copy(update=dict.fromkeys(overruled))
+        return hints.model_copy(update=dict.fromkeys(overruled))
 
     def settings(self) -> Settings:
         usual_mib = defaults.SIMULATED_ROTATING_MIB if self.simulate else defaults.ROTATING_MIB

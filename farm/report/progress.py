@@ -132,8 +132,9 @@ class _ArchProgress(CaseCount):
 
     def note_result(self, case_id: str, device: str) -> bool:
         if is_new := super().note_result(case_id, device):
-            self.cost_done += self.cost(case_id)
-            self.cost_left -= self.cost(case_id)
+            cost = self.cost(case_id)
+            self.cost_done += cost
+            self.cost_left -= cost
         return is_new
 
     def cost(self, case_id: str) -> float:
@@ -220,6 +221,12 @@ class Progress:
 
     def take(self, event: Event) -> None:
         match event:
+            case Attempted(attempts=attempts):
+                arch = self._archs[attempts[0].arch]
+                for attempt in attempts:
+                    self._announce_if_red(arch, attempt)
+                if self._note_attempts(event) and arch.is_over:
+                    self._log(arch)
             case DeviceReady():
                 self._note_device(event)
                 arch = self._archs[event.device.arch]
@@ -243,12 +250,6 @@ class Progress:
                 self._archs[event.arch].leave_out(event.case_ids)
             case CaseAbandoned():
                 self._archs[event.arch].note_result(event.case_id, device="")
-            case Attempted(attempts=attempts):
-                arch = self._archs[attempts[0].arch]
-                for attempt in attempts:
-                    self._announce_if_red(arch, attempt)
-                if self._note_attempts(event) and arch.is_over:
-                    self._log(arch)
             case Tried() | Hunted() | Explained() | VerdictReached():
                 self._note_search(event)
 

@@ -22,6 +22,7 @@ from farm.base.defaults import LOCAL
 from farm.base.errors import ExitCode, FarmError
 from farm.base.text import error_text, printable, require_utf8
 from farm.child.protocol import Task
+from farm.gemm.hints import NO_HINTS
 from farm.pool.choose import PoolTarget
 from farm.pool.protocol import Command, Open, Pool, PoolEvent, Release, Retire, RunTasks, Survey, Surveyed
 from farm.record.events import ArchUnavailable, Event, Finished, Notice, Stopped
@@ -215,15 +216,20 @@ def _steps_after(event: Event, scheduler: Scheduler) -> Sequence[Event | Decisio
 def _task_for(assignment: Assignment, plan: Plan, *, on_cpu: bool) -> Task:
     case = assignment.planned.case
     deadline_s = plan.settings.for_round(assignment.round).deadline_s(case, on_cpu=on_cpu)
+    deadline_s = min(deadline_s, assignment.max_deadline_s)
+    hints = plan.request.hints_for(assignment.planned.hints)
+    # Only the fields that are given are sent on, and most tasks need few.
+    if hints is NO_HINTS and assignment.is_ordinary and not (assignment.round or assignment.in_new_process):
+        return Task(case=case, kernels=assignment.kernels, deadline_s=deadline_s, seed=assignment.seed)
     return Task(
         case=case,
         kernels=assignment.kernels,
-        deadline_s=min(deadline_s, assignment.max_deadline_s),
+        deadline_s=deadline_s,
         purpose=assignment.purpose,
         seed=assignment.seed,
         round=assignment.round,
         in_new_process=assignment.in_new_process,
-        hints=plan.request.hints_for(assignment.planned.hints),
+        hints=hints,
     )
 
 

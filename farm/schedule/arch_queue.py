@@ -56,9 +56,9 @@ class ArchQueue:
         self._decisions = []
         self._ledger.take(event)
         answered = passed = None
-        if isinstance(event, Experimented) and event.is_late:
+        if event.event == "experimented" and event.is_late:
             pass
-        elif isinstance(event, Attempted | Experimented):
+        elif event.event == "attempted" or event.event == "experimented":
             passed = None if event.has_a_failure else event
             answered = self._pop(event.slot, has_a_failure=not passed)
         elif isinstance(event, DevicesSettled):

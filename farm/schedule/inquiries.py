@@ -44,7 +44,7 @@ class Inquiries(WorkSource):
         return len(self._open)
 
     def observe(self, event: Event, answered: Assignment | None) -> Sequence[DeviceBlamed]:
-        if answered and event.event == "attempted":
+        if answered and event.event == "attempted" and (self._inquired or event.has_a_failure):
             self._note_answer(event, answered)
         for inquiry in list(self._open):
             if not inquiry.is_running and (blames := self._advance(inquiry)):

@@ -94,7 +94,9 @@ class SupervisorActor:
 
     @property
     def _runs_low(self) -> bool:
-        return self._inbox.empty() and (not self._supervisor or self._supervisor.tasks_left <= 2)
+        """Return whether half of the device's tasks are done, so that new ones come while it does the rest."""
+        tasks_left = self._supervisor.tasks_left if self._supervisor else 0
+        return tasks_left <= max(2, len(self._results)) and self._inbox.empty()
 
     def _work(self) -> None:
         assert self._supervisor

@@ -9,6 +9,7 @@ import contextlib
 import math
 import os
 import time
+from collections.abc import Callable
 
 import psutil
 from pydantic import TypeAdapter, ValidationError
@@ -24,7 +25,7 @@ from farm.record.fleet import Fleet
 CONNECT_TIMEOUT_S = 45.0
 _SIMULATED_START_TIMEOUT_S = 600.0
 _SHUTDOWN_TIMEOUT_S = 10.0
-_EVENT: TypeAdapter[PoolEvent] = TypeAdapter(PoolEvent)
+_parse_event: Callable[[bytes], PoolEvent] = TypeAdapter(PoolEvent).validator.validate_json
 
 
 class RayPool:
@@ -45,7 +46,7 @@ class RayPool:
         A `RunTasks` line starts with its slot and a tab, so that the driver can forward it without parsing it.
         """
         lines = [
-            f"{command.slot}\t{command.model_dump_json(exclude_none=True)}"
+            f"{command.slot}\t{command.model_dump_json(exclude_unset=True)}"
             if isinstance(command, RunTasks)
             else command.model_dump_json()  # in the settings, None is not the default: it turns timing off
             for command in commands
@@ -68,8 +69,8 @@ class RayPool:
         self._driver.receive(_SIMULATED_START_TIMEOUT_S if self._home else CONNECT_TIMEOUT_S)
         self._connected = True
         while True:
-            event = _EVENT.validate_json(self._driver.receive(math.inf))
-            self._surveyed |= isinstance(event, Surveyed)
+            event = _parse_event(self._driver.receive(math.inf))
+            self._surveyed |= event.event == "surveyed"
             self._emit(event)
 
     def _on_lost(self, error: Exception) -> None:
