@@ -15,12 +15,14 @@ from farm.gemm.hints import NO_HINTS, Hints
 from farm.kernels.spec import KernelSpec
 from farm.record.explanation import FoundCase
 from farm.record.known_bugs import KnownBug
+from farm.record.naming import labelled_if_unnamed
 from farm.record.readings import Key, Readings
 from farm.record.request import Request
 from farm.record.settings import Settings
 
 
 # A plan may have a million of these, and as models they would take three times the memory.
+@labelled_if_unnamed
 @dataclass(frozen=True, slots=True)
 class PlannedCase:
     name: str

@@ -9,6 +9,7 @@ from farm.gemm.problem import Problem
 from farm.kernels.capability import Capability, why_beyond_a_stand_in, why_unsupported
 from farm.kernels.spec import KernelSpec
 from farm.record.fleet import ANY_GPU, Fleet
+from farm.record.naming import stored_name
 from farm.record.plan import ArchPlan, PlannedCase
 from farm.suite.tree import Suite, together
 
@@ -48,7 +49,7 @@ def plan_arch(
     entries = list(everything.entries_for(member).values())
     cases = tuple(
         PlannedCase(
-            entry.name,
+            stored_name(entry),
             entry.case,
             entry.source,
             membership.get(entry.case.case_id, every_part),

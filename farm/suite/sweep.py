@@ -16,6 +16,7 @@ from farm.gemm.archs import parse_selector
 from farm.gemm.case import MAX_SIZE, OPTIONAL_FIELDS, OWN_FIELDS, Case
 from farm.gemm.hints import NO_HINTS, Hints
 from farm.gemm.shorthands import STANDS_FOR, spell_out
+from farm.record.naming import UNNAMED
 from farm.suite.cover import Cover, Grid, read_strength
 from farm.suite.expand import Choices
 from farm.suite.tree import EVERY_ARCH, ArchFilter, Entry, checked_pattern
@@ -140,7 +141,7 @@ class Sweep:
         name, category = (keys[key].text(key) if key in keys else "" for key in ("name", "category"))
         archs, hints = arch_filter(keys), self._hints()
         for case in self._cases({"foreign": _foreign(keys["foreign"])} if "foreign" in keys else {}):
-            yield Entry(name or case.label, case, source, archs, 0, hints, category)
+            yield Entry(name or UNNAMED, case, source, archs, 0, hints, category)
 
     def _cases(self, foreign: dict[str, Any]) -> Iterator[Case]:
         if cover := self._cover():

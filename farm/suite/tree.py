@@ -13,6 +13,7 @@ from farm.gemm.archs import CPU, KNOWN_ARCHS, advice_on_arch, selects
 from farm.gemm.case import Case
 from farm.gemm.hints import NO_HINTS, Hints
 from farm.record.known_bugs import KnownBug
+from farm.record.naming import labelled_if_unnamed
 
 Key = TypeVar("Key")
 
@@ -65,6 +66,7 @@ def _pattern_matches(pattern: str, arch: str) -> bool:
     return arch != CPU and arch.startswith("gfx") and re.search(pattern, arch[3:]) is not None
 
 
+@labelled_if_unnamed
 @dataclass(frozen=True, slots=True)
 class Entry:
     name: str

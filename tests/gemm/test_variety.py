@@ -5,6 +5,7 @@ import random
 from itertools import product
 
 import pytest
+from pydantic import TypeAdapter
 
 import farm
 from farm.base.errors import InputError
@@ -12,7 +13,10 @@ from farm.gemm.case import Case
 from farm.gemm.problem import Problem
 from farm.kernels.capability import Capability, why_unsupported
 from farm.kernels.spec import KernelSpec
+from farm.record.naming import UNNAMED
+from farm.run.planning import plan_arch
 from farm.suite.load import load_suites
+from farm.suite.tree import Entry
 
 VALUES = {
     "batch": [1, 3],
@@ -98,3 +102,13 @@ def test_a_kernel_finds_every_field_in_vars():
 
     assert farm.check(kernel, m=2, n=3, k=4)
     assert seen[0] == dict(Case(m=2, n=3, k=4, lda=2))
+
+
+def test_a_case_without_a_name_goes_by_its_label_in_a_suite_a_plan_and_their_json(tmp_path):
+    (path := tmp_path / "sweep.yaml").write_text(f"cases: [{{size: [1, 2, 3]}}, {{size: [1, 2, 4], name: {UNNAMED}}}]")
+    suites, names = load_suites([str(path)]), ["f32 NN 1x2x3", UNNAMED]
+    plan, entries = plan_arch(suites, "cpu", [KernelSpec(name="torch")]), TypeAdapter(list[Entry])
+    assert [one.name for one in plan.cases] == [one.name for one in suites[0].entries] == names
+    assert [one["name"] for one in plan.model_dump()["cases"]] == names
+    assert plan.model_validate_json(plan.model_dump_json()) == plan
+    assert entries.validate_json(entries.dump_json(suites[0].entries)) == suites[0].entries
