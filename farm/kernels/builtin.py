@@ -7,6 +7,7 @@ calls.
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from farm.base.defaults import BUILTIN_ENVIRONMENT
 from farm.gemm.archs import CPU
 from farm.gemm.case import Case
 from farm.gemm.dtypes import OWN_FLOAT8
@@ -37,8 +38,7 @@ class BuiltinKind(KernelKind):
         return next(_obstacles_on_a_gpu(problem), None) or PATHS[spec.bare_name].refuses(problem)
 
     def environment(self, spec: KernelSpec) -> dict[str, str]:
-        # If the node's environment left TunableOp on, it would pick the kernels in place of the path under test.
-        return {"PYTORCH_TUNABLEOP_ENABLED": "0"} | PATHS[spec.bare_name].environment
+        return BUILTIN_ENVIRONMENT | PATHS[spec.bare_name].environment
 
     def extra_deadline_s(self, spec: KernelSpec, case: Case) -> float:
         return _TUNING_S + _TUNING_LAUNCHES * case.flops / _TUNING_FLOPS_PER_S if spec.bare_name == "tunableop" else 0
@@ -77,10 +77,13 @@ class BuiltinKind(KernelKind):
 
 def _obstacles_on_a_gpu(problem: Problem) -> Iterator[str]:
     case, facts = problem.case, problem.facts
-    if max(case.m, case.n, case.k, case.lda, case.ldb, case.ldc, case.ldd, case.batch) >= 2**31:
+    lds = () if case.variety else (case.lda, case.ldb, case.ldc, case.ldd)  # a packed one equals a size
+    if max(case.m, case.n, case.k, case.batch, *lds) >= 2**31:
         yield "PyTorch needs sizes and leading dimensions under 2^31 on a GPU"
     if needs_a_special_call(problem):
         yield from filter(None, [why_no_call(problem)])
+        return
+    if problem.a.bits > 8 and not problem.a.is_integer:
         return
     if problem.is_float8:
         own = OWN_FLOAT8[facts.fp8].values() if facts.fp8 else ()

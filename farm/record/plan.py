@@ -3,10 +3,10 @@
 A plan can be read without any suite file. It never changes; the ledger tracks the cases that are dropped.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal
-
-from pydantic import Field
+from typing import Any, Literal, Self
 
 from farm.base.frozen import Frozen
 from farm.base.version import JOURNAL_FORMAT, VERSION
@@ -15,22 +15,30 @@ from farm.gemm.hints import NO_HINTS, Hints
 from farm.kernels.spec import KernelSpec
 from farm.record.explanation import FoundCase
 from farm.record.known_bugs import KnownBug
+from farm.record.naming import labelled_if_unnamed
 from farm.record.readings import Key, Readings
 from farm.record.request import Request
 from farm.record.settings import Settings
 
 
-class PlannedCase(Frozen):
+# A plan may have a million of these, and as models they would take three times the memory.
+@labelled_if_unnamed
+@dataclass(frozen=True, slots=True)
+class PlannedCase:
     name: str
     case: Case
     source: str  # file:line
     suites: tuple[str, ...]  # every suite that has it, directly or through an include
-    unsupported: dict[str, str] = Field(default_factory=dict)  # by kernel, why it cannot run the case
+    unsupported: dict[str, str] = field(default_factory=dict)  # by kernel, why it cannot run the case
     round: int = 0  # in a rerun, the round of the soak in which the case failed
     hints: Hints = NO_HINTS
     # These two come from earlier runs.
     failed_recently: bool = False  # set only in a run with --budget
     expected_s: float | None = None  # how long one attempt took
+
+    def model_copy(self, *, update: Mapping[str, Any]) -> Self:
+        """Return a copy with these changes, as for every other record."""
+        return replace(self, **update)
 
 
 class ArchPlan(Frozen):

@@ -13,9 +13,10 @@ from typing import Any
 from farm.base.errors import InputError, suggest
 from farm.base.frozen import first_complaint
 from farm.gemm.archs import parse_selector
-from farm.gemm.case import OPTIONAL_FIELDS, OWN_FIELDS, Case
+from farm.gemm.case import MAX_SIZE, OPTIONAL_FIELDS, OWN_FIELDS, Case
 from farm.gemm.hints import NO_HINTS, Hints
 from farm.gemm.shorthands import STANDS_FOR, spell_out
+from farm.record.naming import UNNAMED
 from farm.suite.cover import Cover, Grid, read_strength
 from farm.suite.expand import Choices
 from farm.suite.tree import EVERY_ARCH, ArchFilter, Entry, checked_pattern
@@ -31,6 +32,7 @@ SUITE_KEYS = ("name", "category", "cover", "size", *CASE_FIELDS, *ARCH_KEYS, *PA
 ENTRY_KEYS = tuple(key for key in SUITE_KEYS if key not in ("cover", "timed", "batch_form"))
 # Each pair is two ways to say one thing. An entry that uses one way drops the other from the defaults.
 _ALTERNATIVES = (({"size"}, {"m", "n", "k"}), *(({name}, set(fields)) for name, fields in STANDS_FOR.items()))
+_DIGITS = re.compile(r"[0-9]{1,15}")
 NOT_FINITE = re.compile(r"[-+.]*(nan|inf)", re.IGNORECASE)
 # Users often write these names for our keys. Going by spelling alone would suggest the type of the wrong matrix.
 _OTHER_NAMES = {
@@ -139,16 +141,26 @@ class Sweep:
         name, category = (keys[key].text(key) if key in keys else "" for key in ("name", "category"))
         archs, hints = arch_filter(keys), self._hints()
         for case in self._cases({"foreign": _foreign(keys["foreign"])} if "foreign" in keys else {}):
-            yield Entry(name or case.label, case, source, archs, 0, hints, category)
+            yield Entry(name or UNNAMED, case, source, archs, 0, hints, category)
 
     def _cases(self, foreign: dict[str, Any]) -> Iterator[Case]:
         if cover := self._cover():
             for fields in cover.rows():
                 yield self._case(spell_out(fields) | foreign, {})
             return
+        # By the position of its other fields in the grid, a case whose variety saves validating those fields again.
+        samples: dict[int, Case] = {}
         for grid in self._grids():
-            for values in product(*grid.values()):
-                yield self._case(dict(zip(grid, values, strict=True), **foreign), grid)
+            others = {key: tuple(choices) for key, choices in grid.items() if key not in ("m", "n", "k")}
+            sizes = (map(_plain_size, grid[key]) for key in "mnk")
+            for m, n, k, (position, values) in product(*sizes, enumerate(product(*others.values()))):
+                if type(m) is type(n) is type(k) is int and (sample := samples.get(position)):
+                    yield sample.resized(m, n, k)
+                    continue
+                fields = {"m": m, "n": n, "k": k, **dict(zip(others, values, strict=True)), **foreign}
+                yield (case := self._case(fields, grid))
+                if case.variety and others.keys().isdisjoint(STANDS_FOR):  # a shorthand may depend on the sizes
+                    samples[position] = case
 
     def _hints(self) -> Hints:
         texts = {key: self._keys[key].text(key) for key in HINT_KEYS if key in self._keys}
@@ -167,6 +179,12 @@ class Sweep:
             if key in grid:
                 raise grid[key].place.error(f"{key}: {cause}") from error
             raise self._place.error(f"{key}: {cause}" if key else cause) from error
+
+
+def _plain_size(value: Any) -> Any:
+    """Return a size that is plainly valid as a number, and any other as text for the case to judge."""
+    text = str(value)
+    return int(text) if _DIGITS.fullmatch(text) and int(text) <= MAX_SIZE else text
 
 
 def _sizes(node: YamlNode) -> Iterator[Grid]:
