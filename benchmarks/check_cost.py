@@ -24,6 +24,7 @@ from farm.child.check.arena import Arena
 from farm.child.check.checker import Checker
 from farm.child.check.inputs import fill_inputs
 from farm.child.check.operands import Operands
+from farm.child.check.preparation import Preparation
 from farm.child.check.views import gemm_of
 from farm.gemm.case import Case
 from farm.gemm.interface import Numerics
@@ -65,7 +66,9 @@ def checks_s(size, arena, **settings):
         buffer.memory.zero_()  # a run without checks would fault these pages in too
     fill = off_the_clock(lambda operands: fill_inputs(operands, 1))
     started = time.perf_counter()
-    checker = Checker(operands, off_the_clock(multiply), fill, CheckSettings(**settings), 1, arena)
+    checker = Checker(
+        operands, off_the_clock(multiply), fill, Preparation(operands.problem, CheckSettings(**settings), 1), arena
+    )
     checker.run()
     report = checker.report()
     elapsed_s = time.perf_counter() - started

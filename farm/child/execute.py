@@ -17,12 +17,14 @@ from farm.base.text import one_line, printable
 from farm.child.check.checker import Checker
 from farm.child.check.own_products import own_products
 from farm.child.check.timed import Written
+from farm.child.lookahead import Lookahead, Upcoming
 from farm.child.protocol import Task
 from farm.child.runner import KernelRunner, Tracer
 from farm.child.switches import set_for_case
 from farm.child.timing.clock import Clock, GpuClock, HostClock
 from farm.child.timing.counters import Counters
 from farm.child.timing.graph import replay_s
+from farm.child.timing.head_start import is_short
 from farm.child.timing.plausibility import judge_speed
 from farm.child.timing.rotation import Rotation
 from farm.child.timing.telemetry import Sensors
@@ -30,7 +32,6 @@ from farm.child.timing.timer import Timer, single_sample
 from farm.child.trace import Announce, first_distinct, gpu_kernel_names, onednn_kernel_names, recorded_warnings
 from farm.child.workspace import Workspace
 from farm.gemm.hints import Hints
-from farm.gemm.problem import Problem
 from farm.kernels.capability import why_beyond_a_stand_in, why_too_large
 from farm.kernels.kind import Binder
 from farm.kernels.kinds import kind_of
@@ -65,10 +66,12 @@ class Executor:
         self._clock: Clock = GpuClock() if self.on_gpu else HostClock()
         self._workspace = Workspace()
         self._sensors = Sensors()
+        self.lookahead = Lookahead(device, settings)
         self.is_spoilt = False  # true if later cases could fail in this process through no fault of their own
 
     def attempt(self, task: Task, bind: Binder, end_turn: Callable[[], None] = lambda: None) -> Outcome:
-        problem = Problem(task.case, self._device.arch, on_stand_in=self._device.simulated)
+        upcoming = self.lookahead.take(task)
+        problem = upcoming.problem
         cannot_hold = why_too_large(problem, self._device.memory_bytes) or why_torch_lacks_a_type(problem)
         held_back = self._kind.why_held_back(self._kernel, bind, task.case)
         if reason := (self._device.simulated and why_beyond_a_stand_in(problem)) or cannot_hold or held_back:
@@ -76,7 +79,7 @@ class Executor:
         if problem.footprint_bytes > self._device.memory_bytes // 4:
             self._workspace.free()
         try:
-            return self._run(problem, task, bind, end_turn)
+            return self._run(upcoming, bind, end_turn)
         except Declined as declined:
             reason = f"the kernel declined it: {declined}" if str(declined) else "the kernel declined it"
             return Outcome(verdict=Verdict.UNSUPPORTED, reason=one_line(reason))
@@ -110,11 +113,13 @@ class Executor:
         if self.on_gpu:
             torch.cuda.empty_cache()
 
-    def _run(self, problem: Problem, task: Task, bind: Binder, end_turn: Callable[[], None]) -> Outcome:
+    def _run(self, upcoming: Upcoming, bind: Binder, end_turn: Callable[[], None]) -> Outcome:
+        task, problem, settings, timing = upcoming.task, upcoming.problem, upcoming.settings, None
         set_for_case(problem.case)
-        settings, timing = self._settings.with_seed(task.seed).for_round(task.round), None
         runner = KernelRunner(bind, self._clock, self._tracer(settings))
-        checker = runner.checker(problem, self._torch_device, settings.checks, self._workspace.outputs)
+        if self.on_gpu and not (settings.timing and task.hints.timed):  # otherwise the warm-up leaves more time for it
+            runner.during_the_probe = self.lookahead.work_ahead
+        checker = runner.prepared_checker(upcoming.preparation, self._torch_device, self._workspace.outputs)
         with recorded_warnings() as caught, closing(runner):
             try:
                 checker.run()
@@ -163,11 +168,14 @@ class Executor:
         end_turn: Callable[[], None],
     ) -> Timing | None:
         """Time the kernel and check its timed launches. Return None if a wrong launch ended the timing."""
+        queues_ahead = self.on_gpu and is_short(checker.operands.problem)
         if runner.warm_launch_s and runner.warm_launch_s >= settings.budget_s and not self._counters:
-            return single_sample(runner.warm_launch_s, runner.waited_s, hints)
+            return single_sample(runner.warm_launch_s, runner.waited_s, hints, queued_ahead=queues_ahead)
         bound, last = runner.bound, Written((), is_overwritten=False)
         launch = bound.launch
         timer = Timer(launch, self._clock, settings, hints, bound.burst, has_a_rival=self._settings.compares_builds)
+        if self.on_gpu:
+            timer.during_the_warm_up, timer.queues_ahead = self.lookahead.work_ahead, queues_ahead
         rotation = timer.prepare(checker.operands, self._workspace.rotation, runner.warm_launch_s, bound.ready)
         telemetry = graph_s = counts = None
 

@@ -122,6 +122,7 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     for line in requests:
         batch = Batch.model_validate_json(line)
         executor.may_profile = batch.may_profile
+        executor.lookahead.expect(batch.tasks)
         for number, task in enumerate(batch.tasks, batch.first_number):
             with suppress(OSError):  # a kernel may have closed standard output
                 os.write(1, NEW_TASK_MARK)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import torch
 
@@ -9,6 +10,7 @@ from farm.child.check.arena import Arena
 from farm.child.check.checker import Checker
 from farm.child.check.inputs import fill_inputs, seed_of
 from farm.child.check.operands import Operands
+from farm.child.check.preparation import Preparation
 from farm.child.check.views import gemm_of
 from farm.child.compiled import StrictCompiler
 from farm.child.timing.clock import Clock
@@ -40,12 +42,19 @@ class KernelRunner:
         self.warm_launch_s: float | None = None
         self.waited_s = 0.0  # time spent waiting for CPU cores in the latest launch, if it was a long one
         self._launch_s = 0.0
+        self.during_the_probe: Callable[[], None] | None = None  # work for the host, while a GPU runs that launch
 
     def checker(self, problem: Problem, device: torch.device, settings: CheckSettings, arena: Arena) -> Checker:
         """Allocate the case's operands, and return a checker that launches this kernel on them."""
-        seed = seed_of(problem.case, settings.seed)
-        self._real = Operands.allocate(problem, device, guard_pages=settings.guard_pages and device.type == "cpu")
-        return Checker(self._real, self.launch, lambda operands: fill_inputs(operands, seed), settings, seed, arena)
+        return self.prepared_checker(
+            Preparation(problem, settings, seed_of(problem.case, settings.seed)), device, arena
+        )
+
+    def prepared_checker(self, preparation: Preparation, device: torch.device, arena: Arena) -> Checker:
+        """Do as `checker` does, for a case whose preparation may have been made ahead."""
+        guard_pages = preparation.settings.guard_pages and device.type == "cpu"
+        self._real = Operands.allocate(preparation.problem, device, guard_pages=guard_pages)
+        return Checker(self._real, self.launch, partial(fill_inputs, seed=preparation.seed), preparation, arena)
 
     def close(self) -> None:
         self._compiler.close()
@@ -69,6 +78,8 @@ class KernelRunner:
             start = self._clock.mark()
             self.bound.launch(gemm)
             end = self._clock.mark()
+            if self.during_the_probe and not self._has_launched_the_case:
+                self.during_the_probe()
             self._clock.wait()
         self.waited_s = waits.total_s() - waited_before_s if waits else 0.0
         self._launch_s = self._clock.seconds_between(start, end)

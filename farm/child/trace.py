@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 import torch
 
@@ -74,15 +75,21 @@ def onednn_kernel_names(names: list[str]) -> Iterator[None]:
     if not torch.backends.mkldnn.is_available():
         yield
         return
+    log, stdout = _log_file(), os.dup(1)
+    os.dup2(log, 1)
+    try:
+        with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+        if size_bytes := os.lseek(log, 0, os.SEEK_CUR):
+            names += [b" ".join(found).decode() for found in _ONEDNN_EXECUTION.findall(os.pread(log, size_bytes, 0))]
+            os.lseek(log, 0, os.SEEK_SET)
+
+
+@cache
+def _log_file() -> int:
+    """Return a file in memory that every case reuses, since making one takes as long as a small launch."""
     # conda's Python is built for an old C library, and so has no `os.memfd_create`.
-    with os.fdopen(ctypes.CDLL(None).memfd_create(b"onednn", 0), "rb") as log:
-        stdout = os.dup(1)
-        os.dup2(log.fileno(), 1)
-        try:
-            with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
-                yield
-        finally:
-            os.dup2(stdout, 1)
-            os.close(stdout)
-        log.seek(0)
-        names += [b" ".join(found).decode() for found in _ONEDNN_EXECUTION.findall(log.read())]
+    return int(ctypes.CDLL(None).memfd_create(b"onednn", 0))

@@ -56,6 +56,8 @@ class Timing(Frozen):
     spread: float | None = None  # the samples' interquartile range, over their median
     host_s: float | None = None  # the time that the host takes to enqueue one launch on a GPU
     launch_bound: bool = False  # the device waited for the host, so this is the host's speed
+    # A short case on a GPU: the host got a head start if it needed one. Such a time is never compared with one without.
+    queued_ahead: bool = False
     yardstick_s: float | None = None  # on a CPU: the time of a fixed piece of other work, between the samples
     starved: bool = False  # on a CPU: its threads kept waiting for cores that other processes had
     graph_s: float | None = None  # the time per launch in a replayed graph; never mixed with `samples_s`

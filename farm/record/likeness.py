@@ -12,9 +12,18 @@ class Likeness(NamedTuple):
     rotating_mib: int
     samples: int | None
     budget_s: float
+    queued_ahead: bool = False  # farm 0.1 did not, so its time for a short case on a GPU may be the host's
 
     def differences(self, other: "Likeness") -> str:
-        names = ("device model", "compute units", "simulated", "--rotating", "--samples", "--time-budget")
+        names = (
+            "device model",
+            "compute units",
+            "simulated",
+            "--rotating",
+            "--samples",
+            "--time-budget",
+            "short launches queued ahead",
+        )
         pairs = zip(
             names, *(["unset" if value is None else value for value in side] for side in (self, other)), strict=True
         )

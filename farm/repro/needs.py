@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from farm.child.check.probe import ProbeKind, probes_for
+from farm.child.check.planting import ProbeKind, probes_for
 from farm.gemm.operand import INPUT_NAMES, Role
 from farm.record.attempt import Verdict
 from farm.record.validation import ValidationReport

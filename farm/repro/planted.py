@@ -9,7 +9,8 @@ from collections.abc import Iterator
 import torch
 
 from farm.child.check.operands import Buffer, Operands
-from farm.child.check.probe import Probe, ProbeKind
+from farm.child.check.planting import Planting, ProbeKind
+from farm.child.check.probe import Probe
 from farm.gemm.problem import Problem
 from farm.repro.memory import NAMES, Memory, stored_type
 
@@ -23,7 +24,7 @@ def plant(problem: Problem, seed: int, kind: ProbeKind) -> Operands:
     for buffer in operands:
         if buffer is not operands.d:
             buffer.data.zero_()
-    return Probe(operands, seed, kind).operands
+    return Probe(operands, Planting(problem, seed, kind)).operands
 
 
 def planted_lines(memory: Memory, operands: Operands) -> Iterator[str]:

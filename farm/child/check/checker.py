@@ -10,6 +10,8 @@ runs where it is cheap, and also after a failure, to describe it.
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+import torch
+
 from farm.base.errors import Declined
 from farm.child.check.arena import Arena
 from farm.child.check.block import Block, block_at, screen_tiles
@@ -19,10 +21,11 @@ from farm.child.check.diagnose import Diagnosis
 from farm.child.check.fingerprint import fingerprint_of
 from farm.child.check.flushing import is_right_if_flushing
 from farm.child.check.full_reference import is_cheap, output_tiles, reference_blocks, reference_tile
-from farm.child.check.guards import Guards, has_sentinel_or_overflow, reset_output, sentinel_byte, stray_writes
+from farm.child.check.guards import Guards, has_sentinel_or_overflow, reset_output, sentinel_byte
 from farm.child.check.host_reference import host_blocks
 from farm.child.check.operands import Buffer, Operands, same_bits
-from farm.child.check.probe import Probe, probes_for
+from farm.child.check.preparation import Preparation
+from farm.child.check.probe import Probe
 from farm.child.check.sample import choose_sample
 from farm.child.check.scorecard import Scorecard
 from farm.child.check.stray_reads import blame_stray_reads, find_stray_reads
@@ -31,7 +34,6 @@ from farm.child.check.timed import CopiedOperands, TimedOutputs, Written, WrongO
 from farm.child.check.wrong_blocks import name_the_wrong_block
 from farm.gemm.interface import Numerics
 from farm.record.attempt import Fingerprint
-from farm.record.settings import CheckSettings
 from farm.record.validation import Check, ValidationReport
 
 _FIRST_LAUNCH = "the first, on the case's own inputs"
@@ -43,8 +45,7 @@ class Checker:
         operands: Operands,
         launch: Callable[[Operands], Numerics],
         fill_inputs: Callable[[Operands], None],
-        settings: CheckSettings,
-        seed: int,
+        preparation: Preparation,
         arena: Arena,
     ) -> None:
         """Set up the checks. Repeats write to memory from `arena`, so that the first output stays to compare with."""
@@ -53,8 +54,8 @@ class Checker:
         self._problem = operands.problem
         self._launch_kernel = launch
         self._fill_inputs = fill_inputs
-        self._settings = settings
-        self._seed = seed
+        self._preparation = preparation
+        self._settings, self._seed = settings, seed = preparation.settings, preparation.seed
         self._card = Scorecard()
         self._inquiry = Inquiry(launch, seed)
         self._suspected: Cause | None = None
@@ -147,23 +148,23 @@ class Checker:
 
     def _note_violations(self, guards: Guards) -> bool:
         """Record what the guards have found, and return whether an input was modified."""
-        modified = list(guards.modified_inputs())
-        self._card.record_violations([*stray_writes(self.operands.d), *modified])
+        strays, modified = guards.inspect(self.operands.d)
+        self._card.record_violations(strays + modified)
         return bool(modified)
 
     def _probe(self) -> None:
         """Launch the kernel on planted inputs. This comes first, so that it is also the kernel's warm-up."""
-        for kind in probes_for(self._problem):
-            probe = Probe(self.operands, self._seed, kind)
+        for planting in self._preparation.plantings:
+            probe = Probe(self.operands, planting)
             try:
                 if self._launch(probe.operands, Guards(probe.operands)):
-                    probe = Probe(self.operands, self._seed, kind)  # what it expects depends on its inputs
+                    probe = Probe(self.operands, planting)  # what it expects depends on its inputs
             except Declined:
                 return  # the probe may have changed alpha or a zero point, so the kernel may still take the case
             exact = probe.matches_bit_for_bit(self._numerics)
             passed = exact or not ErrorTally(self._problem).add_all(probe.blocks(self._numerics)).wrong
             self._card.record("probe", passed)
-            self._inquiry.has_exact_terms = passed or kind.is_heavy
+            self._inquiry.has_exact_terms = passed or planting.kind.is_heavy
             if not passed:
                 self._describe(
                     probe.blocks(self._numerics), self.operands.d, "the probe, on planted inputs", probe.operands
@@ -176,10 +177,12 @@ class Checker:
         self._launch_the_case()
         # With extreme inputs a NaN may be right, and only the full reference can say where.
         is_extreme = self._problem.case.has_extreme_inputs
-        self._card.record("guards", is_extreme or not has_sentinel_or_overflow(operands.d))
-        sample = self._judge("sample", self._sampled_blocks())
         is_wanted = "probe" not in self._card.outcomes or is_cheap(self._problem, operands.device)
         is_due = is_extreme or mode == "always" or (mode == "auto" and is_wanted)
+        if self.passed and is_due and self._is_small_and_wholly_right():
+            return
+        self._card.record("guards", is_extreme or not has_sentinel_or_overflow(operands.d))
+        sample = self._judge("sample", self._sampled_blocks())
         if self.passed and is_due and sample.checked == operands.d.matrices.numel():
             self._card.record("reference", True)  # the host has just judged every element
         elif self.passed and is_due:
@@ -208,6 +211,24 @@ class Checker:
                 "yet the device's own float64 product agrees with the kernel"
             )
 
+    @torch.inference_mode()
+    def _is_small_and_wholly_right(self) -> bool:
+        """Have the host judge every element of a small output, which does the work of three checks in one pass.
+
+        A right element is neither the sentinel nor an overflow. If any is wrong, nothing is recorded, and the checks
+        look at the same output one by one. A requantized output is left to them, since its sample may lean alone.
+        """
+        operands = self.operands
+        if self._problem.is_requantized or any(one.array is None for one in (operands.a, operands.b, operands.d)):
+            return False
+        everything = choose_sample(self._problem.case, 0, self._seed)
+        tally = ErrorTally(self._problem).add_all(host_blocks(operands, everything, self._numerics))
+        if tally.passed:
+            self._card.count(tally)
+            self._card.record("sample", True)
+            self._card.record("reference", True)
+        return tally.passed
+
     def _repeat(self) -> None:
         self._first_output, self._inquiry.is_intermittent = self.operands.d, True
         self.operands = self.operands.with_another_output(self._arena, guard_page="guard_pages" in self._card.outcomes)
@@ -218,8 +239,7 @@ class Checker:
                 return
 
     def _sampled_blocks(self) -> Iterator[Block]:
-        sample = choose_sample(self._problem.case, self._settings.max_elements_to_check, self._seed)
-        return host_blocks(self.operands, sample, self._numerics)
+        return host_blocks(self.operands, self._preparation.sample, self._numerics)
 
     def _is_right_from_zeros(self) -> bool:
         """Return whether the kernel is right when the output, and any separate C, hold zeros instead of NaN."""

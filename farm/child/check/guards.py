@@ -9,13 +9,15 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from farm.base.text import count_of
 from farm.child.check.block import screen_elements
-from farm.child.check.operands import Buffer, Operands, bits_of, same_bits, torch_dtype
-from farm.child.check.regions import Region
+from farm.child.check.operands import SMALL_BYTES, Buffer, Operands, bits_of, same_bits, torch_dtype
+from farm.child.check.regions import Region, View
+from farm.child.check.transfers import Flag
 from farm.gemm.dtypes import Format
 
 # This byte makes a finite value in every type, so that a stray `+=` or `*=` changes it, as it would not change NaN.
@@ -23,7 +25,6 @@ _BAND_BYTE = 0xA5
 _INTEGER_POISON = 0x55
 # The length is odd, so that flipping every sign in a row of float64 does not cancel out.
 _DIGEST_ROW_WORDS = 1023
-_SMALL_BYTES = 2**18
 
 
 def sentinel_byte(element: Format, launch: int = 0) -> int:
@@ -47,11 +48,12 @@ def reset_output(operands: Operands, launch: int = 0) -> None:
 
     Otherwise the right answer of an earlier launch would hide a launch that writes nothing.
     """
+    d = operands.d
     if c := operands.c_in_output:
-        operands.d.data.copy_(c.data)
+        d.data.copy_(c.data)
     else:
-        operands.d.data.fill_(sentinel_byte(operands.d.element, launch))
-    fill_bands(*operands.d.surroundings)
+        Region(d.strided_bytes((d.end - d.start,), (1,), 0)).fill(sentinel_byte(d.element, launch))
+    fill_bands(*d.surroundings)
 
 
 def fill_bands(*regions: Region) -> None:
@@ -71,10 +73,10 @@ def has_sentinel_or_overflow(output: Buffer) -> bool:
         return int(output.flat.min()) <= 0x80808080 - 2**32
     if element.is_float8:
         chunks = output.flat.split(screen_elements(output.flat.device))
-        return not all(math.isfinite(chunk.float().sum()) for chunk in chunks)
+        return not math.isfinite(torch.stack([chunk.float().sum() for chunk in chunks]).sum())
     if element.name != "f16" and math.isfinite(output.flat.sum()):  # a sum is quicker, but can itself overflow
         return False
-    return not all(map(math.isfinite, torch.aminmax(output.flat)))
+    return not all(map(math.isfinite, torch.stack(torch.aminmax(output.flat)).tolist()))
 
 
 def stray_writes(output: Buffer) -> Iterator[str]:
@@ -87,8 +89,13 @@ def stray_writes(output: Buffer) -> Iterator[str]:
                 gap = first if where == "past" else len(band) // size - 1 - last
                 extent = count_of((last - first + 1) * size, "byte")
                 yield f"wrote {extent} {where} the output" + (f", {gap * size:,} bytes away from it" if gap else "")
+    yield from _writes_into_padding(output)
+
+
+def _writes_into_padding(output: Buffer) -> Iterator[str]:
     for region in output.padding:
-        if is_disturbed(gaps := region.read()):
+        if is_disturbed(found := region.read()):
+            gaps = torch.from_numpy(found) if isinstance(found, np.ndarray) else found
             touched_gaps = ((gaps.amin(-1) != _BAND_BYTE) | (gaps.amax(-1) != _BAND_BYTE)).flatten().nonzero()[:, 0]
             if output.layout.batch_stride == output.layout.ld * output.layout.columns:
                 first_column = int(touched_gaps[0]) % output.layout.columns
@@ -98,7 +105,7 @@ def stray_writes(output: Buffer) -> Iterator[str]:
 
 
 class Guards:
-    """This guards the inputs. Make it once they are filled, and ask it after each launch."""
+    """This guards the inputs, and what lies around the output. Make it once the inputs are filled."""
 
     def __init__(self, operands: Operands) -> None:
         self._inputs = operands.inputs
@@ -106,45 +113,75 @@ class Guards:
             poison(buffer.element, buffer.surroundings)
         if operands.c and not operands.added_c:  # with a beta of 0, nothing may be read from C
             poison(operands.c.element, [Region(operands.c.data)])
-        self._digests = {name: digest(buffer).clone() for name, buffer in self._inputs.items()}
+        self._copies = {name: one.array.tobytes() for name, one in self._inputs.items() if one.array is not None}
+        # The other inputs' digests lie end to end. On a GPU the output's bands follow, so one wait checks them all.
+        self._digested = {name: one for name, one in self._inputs.items() if name not in self._copies}
+        self._places: dict[str, slice] = {}
+        parts, end = [], 0
+        for name, buffer in self._digested.items():
+            parts += (own := _digest_parts(buffer))
+            self._places[name] = slice(end, end := end + sum(map(len, own)))
+        if not (memory := operands.d.memory).is_cpu:
+            parts.append(memory.new_full((2 * operands.d.start,), _BAND_BYTE))
+        self._digests = torch.cat(parts) if parts else None
 
-    def modified_inputs(self) -> Iterator[str]:
-        for name, buffer in self._inputs.items():
-            if not same_bits(digest(buffer), self._digests[name]):
-                yield f"modified {name}, which is an input"
+    def inspect(self, output: Buffer) -> tuple[list[str], list[str]]:
+        """Return a phrase for each stray write around the output, and one for each input that was modified."""
+        if self._digests is not None and not output.memory.is_cpu:
+            parts = [part for buffer in self._digested.values() for part in _digest_parts(buffer)]
+            if torch.equal(torch.cat([*parts, output.before, output.after]), self._digests):
+                return list(_writes_into_padding(output)), []
+        modified = [f"modified {name}, which is an input" for name in self._inputs if self._is_modified(name)]
+        return list(stray_writes(output)), modified
+
+    def _is_modified(self, name: str) -> bool:
+        buffer = self._inputs[name]
+        if buffer.array is not None:
+            return buffer.array.tobytes() != self._copies[name]
+        assert self._digests is not None
+        return not same_bits(digest(buffer), self._digests[self._places[name]])
 
 
-def is_disturbed(region: Tensor) -> bool:
-    if not region.numel():
-        return False
-    if region.is_cpu and region.numel() <= _SMALL_BYTES:  # this is far quicker than any call to PyTorch
-        return region.numpy().tobytes() != bytes([_BAND_BYTE]) * region.numel()
-    return torch.stack(torch.aminmax(region)).tolist() != [_BAND_BYTE] * 2
+def flag_if_disturbed(region: Tensor) -> Flag:
+    """Do as `is_disturbed` does for a small region, without waiting for a GPU."""
+    return is_disturbed(region) if region.is_cpu or not region.numel() else region.ne(_BAND_BYTE).any()
+
+
+def is_disturbed(region: View) -> bool:
+    if not isinstance(region, np.ndarray):
+        if not region.numel():
+            return False
+        if not region.is_cpu or region.numel() > SMALL_BYTES:
+            return torch.stack(torch.aminmax(region)).tolist() != [_BAND_BYTE] * 2
+        region = region.numpy()
+    return region.tobytes() != bytes([_BAND_BYTE]) * region.size
 
 
 def poison(element: Format, regions: Iterable[Region]) -> None:
-    dtype, bits = _poison_of(element)
+    bits = _poison_of(element)
     for region in regions:
-        region.fill(bits, dtype)
+        region.fill(bits, element.size_bytes)
 
 
 @cache
-def _poison_of(element: Format) -> tuple[torch.dtype, int]:
+def _poison_of(element: Format) -> int:
     if element.name == "fp4_pair":  # FP4 has no NaN, so this is its largest value twice
-        return torch.uint8, 0x77
+        return 0x77
     # This NaN differs from the sentinel's, so that a result that it spoils is not taken for one never written.
     value = _INTEGER_POISON if element.is_integer else math.nan
-    bits = bits_of(torch.tensor([value], device="cpu").to(torch_dtype(element)))
-    return bits.dtype, int(bits)
+    return int(bits_of(torch.tensor([value], device="cpu").to(torch_dtype(element))))
 
 
 def digest(buffer: Buffer) -> Tensor:
-    """Return a checksum of a buffer and its bands. A small buffer is returned itself, and not as a copy.
+    """Return a checksum of a buffer and its bands, as bytes. A small buffer is its own checksum."""
+    return torch.cat(_digest_parts(buffer))
 
-    The checksum sums rows of 64-bit words, which takes one pass and a thousandth of the memory.
-    """
-    if buffer.memory.numel() <= _SMALL_BYTES:
-        return buffer.memory
-    words = buffer.memory.view(torch.int64)
-    whole = len(words) // _DIGEST_ROW_WORDS * _DIGEST_ROW_WORDS
-    return torch.cat([words[:whole].view(-1, _DIGEST_ROW_WORDS).sum(1), words[whole:]])
+
+def _digest_parts(buffer: Buffer) -> list[Tensor]:
+    """Sum rows of 64-bit words, which takes one pass and a thousandth of the memory."""
+    memory = buffer.memory
+    if memory.numel() <= SMALL_BYTES:
+        return [memory]
+    whole_bytes = memory.numel() - memory.numel() % (8 * _DIGEST_ROW_WORDS)
+    sums = memory[:whole_bytes].view(torch.int64).view(-1, _DIGEST_ROW_WORDS).sum(1)
+    return [sums.view(torch.uint8), memory[whole_bytes:]]

@@ -8,26 +8,26 @@ import math
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from farm.base.cached import cached_property
 from farm.child.check.arena import Arena, aligned_bytes
-from farm.child.check.regions import Region, gap_regions
+from farm.child.check.regions import NUMPY_BITS, TORCH_BITS, Region, View, gap_regions
 from farm.gemm.blocks import Side
 from farm.gemm.dtypes import Format
-from farm.gemm.layout import Layout
 from farm.gemm.operand import ALIGNMENT_BYTES, INPUT_NAMES, Operand
 from farm.gemm.problem import Problem
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _LIBC.memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
-_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # A band is two columns long, within these limits: a stray store tends to land a column away.
 _MIN_BAND_BYTES = 4096
 _MAX_BAND_BYTES = 2**20
+SMALL_BYTES = 2**18  # up to this size, what a pass over a buffer costs is mostly the call
 
 
 def torch_dtype(element: Format) -> torch.dtype:
@@ -37,14 +37,27 @@ def torch_dtype(element: Format) -> torch.dtype:
 
 def bits_of(values: Tensor) -> Tensor:
     """Return the same memory as integers, for which every operator exists and NaN equals itself."""
-    return values.view(_BITS[values.element_size()])
+    return values.view(TORCH_BITS[values.element_size()])
 
 
 def same_bits(one: Tensor, other: Tensor) -> bool:
     assert (one.shape, one.element_size(), one.device) == (other.shape, other.element_size(), other.device)
     if one.is_cpu and one.is_contiguous() and other.is_contiguous():  # on a CPU, memcmp is quicker than torch.equal
         return not _LIBC.memcmp(one.data_ptr(), other.data_ptr(), one.nbytes)
-    return torch.equal(bits_of(one), bits_of(other))
+    return torch.equal(*as_words(one, other))
+
+
+def as_words(*tensors: Tensor) -> list[Tensor]:
+    """Return the tensors as 64-bit words if they all allow it, since those compare faster, and otherwise as bits."""
+
+    def allows_words(tensor: Tensor) -> bool:
+        *strides, last_stride = tensor.stride() or (0,)
+        counts = (*tensor.shape[-1:], tensor.storage_offset(), *strides)
+        return last_stride == 1 and not any(count * tensor.element_size() % 8 for count in counts)
+
+    return (
+        [each.view(torch.int64) for each in tensors] if all(map(allows_words, tensors)) else list(map(bits_of, tensors))
+    )
 
 
 def _round_up(size: int, multiple: int) -> int:
@@ -65,13 +78,15 @@ def _before_an_unmapped_page(size_bytes: int) -> Tensor:
     return memory
 
 
-@dataclass(frozen=True)
 class Buffer:
     """A buffer is the memory of one operand, with the guard bands around it."""
 
-    operand: Operand
-    memory: Tensor  # bytes: a band, the data, a band
-    start: int = 0  # the index in `memory` of the data's first byte
+    def __init__(self, operand: Operand, memory: Tensor, start: int = 0) -> None:
+        self.operand, self.element, self.layout = operand, operand.element, operand.layout
+        self.memory = memory  # bytes: a band, the data, a band
+        self.start, self.end = start, start + operand.size_bytes  # where the data lies in `memory`
+        # This is `memory` as NumPy sees it, if it is small and on the host.
+        self.array = memory.numpy() if memory.is_cpu and memory.numel() <= SMALL_BYTES else None
 
     @classmethod
     def allocate(cls, operand: Operand, device: torch.device, arena: Arena | None = None) -> Self:
@@ -91,18 +106,23 @@ class Buffer:
         memory = _before_an_unmapped_page(_round_up(_band_bytes(operand) + size_bytes + slack_bytes, mmap.PAGESIZE))
         return cls(operand, memory, len(memory) - slack_bytes - size_bytes)
 
-    @property
-    def element(self) -> Format:
-        return self.operand.element
+    def strided_bytes(self, shape: tuple[int, ...], strides: tuple[int, ...], start: int) -> View:
+        """Return a view of `array`, or else of `memory`. `start` counts from the data's first byte."""
+        if self.array is None:
+            return self.memory.as_strided(shape, strides, self.memory.storage_offset() + self.start + start)
+        return np.ndarray(shape, np.uint8, self.array, self.start + start, strides)
 
-    @property
-    def layout(self) -> Layout:
-        return self.operand.layout
+    def strided_bits(self, shape: tuple[int, ...], strides: tuple[int, ...], start: int = 0) -> View:
+        """Return a view like that of `strided_bytes`, but of whole elements, as integers."""
+        if self.array is None:
+            return bits_of(self.flat[start:] if start else self.flat).as_strided(shape, strides)
+        size = self.element.size_bytes
+        return np.ndarray(shape, NUMPY_BITS[size], self.array, self.start + start * size, [size * s for s in strides])
 
     @cached_property
     def data(self) -> Tensor:
         """Return the bytes from the first element to the last."""
-        return self.memory[self.start : self.start + self.operand.size_bytes]
+        return self.memory[self.start : self.end]
 
     @cached_property
     def flat(self) -> Tensor:
@@ -128,22 +148,24 @@ class Buffer:
     @property
     def after(self) -> Tensor:
         """Return the band after the data. Before a guard page it is short, or empty."""
-        return self.memory[self.start + self.operand.size_bytes :][: self.start]
+        return self.memory[self.end : self.end + self.start]
 
     @cached_property
     def bands(self) -> tuple[Region, ...]:
         """Return both bands, as one region where they are equally long, since each region costs a call."""
-        end = self.start + self.operand.size_bytes
-        if end + self.start <= self.memory.numel():
-            return (Region(self.memory.as_strided((2, self.start), (end, 1))),)
+        if self.end + self.start <= self.memory.numel():
+            return (Region(self.strided_bytes((2, self.start), (self.end, 1), -self.start)),)
         return Region(self.before), Region(self.after)
 
     @cached_property
     def padding(self) -> tuple[Region, ...]:
         """Return the bytes between the columns and between the matrices."""
-        return tuple(gap_regions(self.operand, self.data))
+        layout = self.layout
+        if layout.ld == layout.rows and layout.batch == 1:
+            return ()
+        return tuple(gap_regions(self.operand, self.strided_bytes))
 
-    @property
+    @cached_property
     def surroundings(self) -> tuple[Region, ...]:
         return self.bands + self.padding
 
@@ -179,11 +201,15 @@ class Operands:
     def device(self) -> torch.device:
         return self.d.memory.device
 
+    def is_across(self, side: Side) -> bool:
+        """Return whether the input's `lines` lie across its columns in memory."""
+        trans = self.problem.case.trans
+        return trans[0] == "N" if side == "a" else trans[1] == "T"
+
     def lines(self, side: Side) -> Tensor:
         """Return the rows of op(A) or the columns of op(B) as they are stored, indexed [matrix, line, k]."""
-        trans = self.problem.case.trans
-        buffer, is_across = (self.a, trans[0] == "N") if side == "a" else (self.b, trans[1] == "T")
-        return buffer.matrices.mT if is_across else buffer.matrices
+        matrices = (self.a if side == "a" else self.b).matrices
+        return matrices.mT if self.is_across(side) else matrices
 
     def disjoint_lines(self, side: Side) -> Tensor:
         """Return the `lines` of the input's `disjoint_matrices`."""
@@ -206,7 +232,7 @@ class Operands:
         """Return C if the output must hold it on entry."""
         return None if self.problem.case.separate_c else self.c
 
-    @property
+    @cached_property
     def inputs(self) -> dict[str, Buffer]:
         """Return the buffers that a kernel is given to read, by the names that a report gives them."""
         given = (buffer for buffer in self if buffer is not self.d and buffer is not self.c_in_output)

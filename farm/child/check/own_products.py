@@ -5,26 +5,25 @@ it would fail every right result, and TunableOp would spend the case's deadline 
 """
 
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 import torch
 
 from farm.kernels.steering import preferred_library
 
 
-@contextmanager
-def own_products() -> Iterator[None]:
-    """Switch CK and TunableOp off for the products that the caller makes within this context."""
+def own_products() -> AbstractContextManager[object]:
+    """Switch CK and TunableOp off, for the products that the caller makes within the context that this returns."""
+    if not torch.cuda.is_initialized():
+        return nullcontext()
     with ExitStack() as restore:
-        if torch.cuda.is_initialized():
-            if preferred_library() == "ck":
-                _prefer("cublas")  # on AMD this name means rocBLAS
-                restore.callback(_prefer, "ck")
-            if torch.cuda.tunable.is_enabled():
-                torch.cuda.tunable.enable(False)
-                restore.callback(torch.cuda.tunable.enable, True)
-        yield
+        if preferred_library() == "ck":
+            _prefer("cublas")  # on AMD this name means rocBLAS
+            restore.callback(_prefer, "ck")
+        if torch.cuda.tunable.is_enabled():
+            torch.cuda.tunable.enable(False)
+            restore.callback(torch.cuda.tunable.enable, True)
+        return restore.pop_all()
 
 
 def _prefer(library: str) -> None:

@@ -13,12 +13,11 @@ also gets a *heavy* probe, with one large product near each end of k. Every sum 
 products add up, the result must be rounded; where they cancel, a partial sum kept in 16 bits has lost its last digits.
 """
 
-import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,119 +32,47 @@ from farm.child.check.operands import Buffer, Operands, bits_of, same_bits, torc
 from farm.child.check.own_products import own_products
 from farm.child.check.pieces import group_range, joined, pieces
 from farm.child.check.planted_blocks import make_block_sums_odd, store_with_scales
-from farm.child.check.tolerance import Expectation, Terms, binade, expect, summation_error
+from farm.child.check.planting import (
+    PAIR_DISTANCE,
+    PlantedSide,
+    Planting,
+    Values,
+    gain_of,
+    random_signs,
+    unpaired_indices,
+)
+from farm.child.check.tolerance import Expectation, Terms, binade, expect
 from farm.gemm.blocks import Side
-from farm.gemm.dtypes import Format
 from farm.gemm.interface import Numerics
-from farm.gemm.problem import Problem
 
-_PAIR_DISTANCE = 9
-_MAX_WEIGHT = 64
 # The paired part repeats, so that filling it is a plain copy. No tile size divides these periods.
 _PERIODS = {"a": (61, 2 * 59), "b": (67, 2 * 53), "c": (71, 73)}
 # A lost product changes a result by at least 1, so the ordinary bound is capped at this.
 _MAX_SLACK = 0.25
-# A heavy product is this squared, less the epilogue's gain. Every 8-bit float can hold it, and f16 twice its square.
-_HEAVY_WEIGHT = 128
-_HEAVY_PLACES = [3, -1]  # among the unpaired indices
-
-
-class ProbeKind(NamedTuple):
-    sign: int = 1
-    is_heavy: bool = False
-
-
-@lru_cache(maxsize=256)
-def _unpaired(k: int, device: torch.device) -> Tensor:
-    """Return the indices along k that have no partner."""
-    last_evens = range(max(0, k - _PAIR_DISTANCE + 1) // 2 * 2, k, 2)
-    return torch.tensor([*range(1, min(k, _PAIR_DISTANCE), 2), *last_evens], dtype=torch.int64, device=device)
-
-
-def _weights(problem: Problem, count: int) -> list[int]:
-    """Return the weights of the unpaired indices.
-
-    They add up to an odd number and the first is 1, so every sum is odd and changes with the sign of the first.
-    """
-    if problem.out.bits > 8 and "b" not in problem.blocks:  # within one block, FP4 has no room for these
-        return [1, 2, 4, 8, 16, 32, _MAX_WEIGHT, 2, 2][:count]
-    if problem.out.precision_bits == 3:  # e5m2 is exact only up to 8
-        return [1] * (count - 1) + [2 - count % 2] if count else []
-    return [1, 2, 2, 2, 2, 2, 2, 2, 2][:count]
-
-
-def _is_one_sided(element: Format, zero_point: int) -> bool:
-    """Return whether an input cannot hold a negative number."""
-    return element.name == "uint8" and zero_point == 0
-
-
-def _varied(problem: Problem) -> Problem:
-    """Return the problem with factors and zero points that keep results exact.
-
-    A factor of 0 or 1 stays as it is, because kernels branch on those values. Another keeps its sign where it can.
-    """
-    case = problem.case
-    changes: dict[str, Any] = {}
-    if case.alpha not in (0, 1):
-        changes["alpha"] = -1 if problem.is_requantized else math.copysign(2, case.alpha)
-    if case.beta not in (0, 1):
-        changes["beta"] = -1 if case.beta < 0 else 2
-    for name, element in (("a_zero", problem.a), ("b_zero", problem.b)):
-        if zero_point := getattr(case, name):
-            changes[name] = int(min(max(zero_point, element.lowest + _MAX_WEIGHT), element.largest - _MAX_WEIGHT))
-    if _is_one_sided(problem.a, case.a_zero) and _is_one_sided(problem.b, case.b_zero):
-        changes["b_zero"] = 128  # nothing cancels without a negative number
-    return Problem(case.vary(**changes), problem.arch) if changes else problem
-
-
-def _gain(problem: Problem) -> float:
-    """Return the largest factor that the probe's alpha and scales put on a product."""
-    return max(1.0, abs(problem.case.alpha)) * {"tensor": 2, "row": 4}.get(problem.case.scale, 1)
-
-
-def _bound_hides_rounding(problem: Problem) -> bool:
-    """Return whether the bound is too wide to show a 16-bit rounding, while the heavy probe's sums would be exact."""
-    facts = problem.facts
-    has_a_short_sum = problem.case.accumulate != "full" or (problem.is_float8 and facts.short_fp8_accumulator)
-    if has_a_short_sum or facts.inexact_on_integers or problem.out.bits == 8 or problem.blocks:
-        return False
-    per_size, _ = summation_error(problem, Numerics())
-    return any(element.bits == 16 and per_size >= element.unit_roundoff / 4 for element in (problem.a, problem.out))
-
-
-def probes_for(problem: Problem) -> list[ProbeKind]:
-    """Return the launches of the probe. There are none if matrices overlap in part, since it cannot be planted then.
-
-    An activation or a clamp can hide the results on one side of zero, so such a case gets a second, negated launch.
-    """
-    clamped = problem.is_requantized and min(abs(limit - problem.case.d_zero) for limit in problem.clamp) < _MAX_WEIGHT
-    if problem.overlaps_in_part("a") or problem.overlaps_in_part("b"):
-        return []
-    negated = [ProbeKind(sign=-1)] * (clamped or problem.activation.hides_a_sign)
-    return [ProbeKind(), *negated, *[ProbeKind(is_heavy=True)] * _bound_hides_rounding(problem)]
+_MAX_STORED = 512  # every planted value is an integer of less than this size
 
 
 class Probe:
     """A probe overwrites the inputs when it is made. Launch the kernel on its `operands`, then ask about the output."""
 
-    def __init__(self, operands: Operands, seed: int, kind: ProbeKind) -> None:
-        sign, self._is_heavy = kind
-        problem = _varied(operands.problem)
-        self.operands = replace(operands, problem=problem)
-        self._seed = seed
-        case = problem.case
-        # One step is allowed in a requantized result, so there a product must be worth two.
-        self._unit = 2 if problem.is_requantized else 1
-        self._weights = _weights(problem, len(_unpaired(problem.depth, operands.device)))
-        a_leads = not _is_one_sided(problem.a, case.a_zero) and not case.has_weights
-        self._a = self._plant("a", case.a_zero, sign * a_leads).mT
-        self._b = self._plant("b", case.b_zero, sign * (not a_leads))
-        self._fill_epilogue(sign)
+    def __init__(self, operands: Operands, planting: Planting) -> None:
+        problem = planting.problem
+        self.operands = replace(operands, problem=problem)  # always a new object, by which the runner knows a probe
+        self._planting, self._weights, self._is_heavy = planting, planting.weights, planting.kind.is_heavy
+        is_plain = problem.case.groups == 1 and not problem.blocks
+        self._is_small = is_plain and all(one.array is not None for one in (operands.a, operands.b, operands.d))
+        plant = self._plant_small if self._is_small else self._plant
+        # These are the unpaired parts, in NumPy's arrays if the case is small.
+        self._a: Any = plant("a", planting.a).swapaxes(1, 2)
+        self._b: Any = plant("b", planting.b)
+        self._fill_epilogue(planting.kind.sign)
         fill_group_ends(operands)
 
     def matches_bit_for_bit(self, numerics: Numerics) -> bool:
         """Return whether the output is exactly as expected. This is quick; if it is not so, `blocks` decides."""
         got = self.operands.d.matrices
+        if self._is_small:
+            return same_bits(got, self._rounded((slice(None),) * 3, numerics))
         return all(same_bits(got[tile], expected) for tile, expected in self._expected_tiles(numerics))
 
     def blocks(self, numerics: Numerics) -> Iterator[Block]:
@@ -164,7 +91,10 @@ class Probe:
     def _expected_tiles(self, numerics: Numerics) -> Iterator[tuple[tuple[slice, ...], Tensor]]:
         case, size = self.operands.problem.case, screen_elements(self.operands.device)
         kinds = 2 ** len(self._weights)
-        if case.n < 2 * kinds or case.m < kinds or case.beta or case.scale == "row" or case.groups > 1:
+        has_few_kinds = not (
+            case.n < 2 * kinds or case.m < kinds or case.beta or case.scale == "row" or case.groups > 1
+        )
+        if not (has_few_kinds and self._b.is_cpu):  # on a GPU, the table's launches would cost more than it saves
             for tile in screen_tiles(self.operands.d.matrices):
                 yield tile, self._rounded(tile, numerics)
             return
@@ -186,6 +116,8 @@ class Probe:
     def _dot(self, tile: tuple[Any, ...]) -> Tensor:
         batches, columns, rows = tile
         case = self.operands.problem.case
+        if self._is_small:
+            return torch.from_numpy(self._b[batches, columns] @ self._a[batches, :, rows])
         with own_products():
             if case.groups == 1 or case.group_axis == "k":
                 return self._b[batches, columns] @ self._a[batches, :, rows]
@@ -200,48 +132,49 @@ class Probe:
         return (result.round_() if problem.is_requantized else result).to(torch_dtype(problem.out))
 
     def _signs(self, name: str, *shape: int) -> Tensor:
-        return torch.from_numpy(_random_signs(f"{self._seed}{name}", *shape))
+        return torch.from_numpy(random_signs(f"{self._planting.seed}{name}", *shape))
 
-    def _plant(self, name: Side, zero_point: int, lead: int) -> Tensor:
-        """Fill one input, and return its unpaired part, indexed [matrix, m or n, k].
-
-        The side that leads (`lead` is 1 or -1, not 0) carries the weights and the changes of sign.
-        """
+    def _plant(self, name: Side, planted: PlantedSide) -> Tensor:
+        """Fill one input, and return its unpaired part, indexed [matrix, m or n, k]."""
         problem, side = self.operands.problem, self.operands.disjoint_lines(name)
         case = problem.case
         if name in problem.blocks:
             side = torch.empty((*side.shape[:2], case.k), dtype=torch.int8, device=side.device)
-        if case.group_axis == "k":  # each group is a sum of its own
+        if case.group_axis == "k":
             sums = (side[..., group_range(case, group)] for group in range(case.groups))
-            parts = (self._plant_sum(name, each, zero_point, lead, str(group)) for group, each in enumerate(sums))
-            return torch.cat([torch.nn.functional.pad(part, (0, _PAIR_DISTANCE - part.shape[-1])) for part in parts])
-        unpaired = self._plant_sum(name, side, zero_point, lead)
+            parts = (self._plant_sum(name, each, planted, own) for each, own in zip(sums, planted.sums, strict=True))
+            return torch.cat([torch.nn.functional.pad(part, (0, PAIR_DISTANCE - part.shape[-1])) for part in parts])
+        unpaired = self._plant_sum(name, side, planted, *planted.sums)
         if name in problem.blocks:
             store_with_scales(self.operands, name, side)
         return unpaired.expand(getattr(self.operands, name).layout.batch, -1, -1)
 
-    def _plant_sum(self, name: Side, side: Tensor, zero_point: int, lead: int, key: str = "") -> Tensor:
-        problem, indices = self.operands.problem, _unpaired(side.shape[-1], side.device)
-        weights = _weights(problem, len(indices))
-        values = _random_signs(f"{self._seed}{name}{key}", *side.shape[:2], len(weights))
-        if weights:
-            values[:, 1::2, 0] = -values[:, :1, 0]
-            values[:, 2::2, 0] = values[:, :1, 0]
-        offset = 2 * (not lead and side.dtype == torch.uint8 and not zero_point)
-        if lead:
-            values *= lead * self._unit * np.array(weights, dtype=np.float32)
-        if self._is_heavy and len(weights) > _HEAVY_PLACES[0] + 1:
-            weight = _HEAVY_WEIGHT / (_gain(problem) if lead else 1)
-            values[..., _HEAVY_PLACES] = np.copysign(weight, values[..., _HEAVY_PLACES])
-        values += offset
-        bits = bits_of(side)
-        _tile_with(bits, _paired_part(name, bool(lead), self._unit, offset + zero_point, side.dtype, side.device))
-        if lead and problem.blocks:
-            make_block_sums_odd(side, problem.blocks["a"].depth, _PAIR_DISTANCE)
+    def _plant_sum(self, name: Side, side: Tensor, planted: PlantedSide, values: Values) -> Tensor:
+        (lead, offset, zero_point, _), blocks = planted, self.operands.problem.blocks
+        bits, unit = bits_of(side), self._planting.unit
+        _tile_with(bits, _paired_part_on(side.device, name, bool(lead), unit, offset + zero_point, side.dtype))
+        if lead and blocks:
+            make_block_sums_odd(side, blocks["a"].depth, PAIR_DISTANCE)
         unpaired = torch.from_numpy(values).to(side.device)
         stored = (unpaired + zero_point if zero_point else unpaired).to(side.dtype)
-        bits.index_copy_(2, indices, bits_of(stored))
+        bits.index_copy_(2, _unpaired_on(side.device, side.shape[-1]), bits_of(stored))
         return unpaired
+
+    def _plant_small(self, name: Side, planted: PlantedSide) -> Values:
+        """Do as `_plant` does, through NumPy."""
+        case, buffer = self.operands.problem.case, self.operands.a if name == "a" else self.operands.b
+        (lead, offset, zero_point, (values,)), layout, dtype = planted, buffer.layout, torch_dtype(buffer.element)
+        matrices, lines, _ = values.shape
+        strides = (1, layout.ld) if self.operands.is_across(name) else (layout.ld, 1)
+        bits: Any = buffer.strided_bits((matrices, lines, case.k), (layout.batch_stride, *strides))
+        pattern = _paired_part(name, bool(lead), self._planting.unit, offset + zero_point, dtype)
+        if lines > len(pattern) or case.k > pattern.shape[1]:
+            pattern = np.tile(pattern[:lines, : case.k], (-(-lines // len(pattern)), -(-case.k // pattern.shape[1])))
+        bits[...] = pattern[:lines, : case.k]
+        stored = (values + zero_point if zero_point else values).astype(np.intp)
+        bits[..., unpaired_indices(case.k)] = _bits_of_integers(dtype).take(stored)
+        torch.autograd.graph.increment_version(buffer.memory)  # a kernel may pack an input again only if this changes
+        return values if matrices == layout.batch else np.broadcast_to(values, (layout.batch, *values.shape[1:]))
 
     def _fill_epilogue(self, sign: int) -> None:
         operands, problem = self.operands, self.operands.problem
@@ -251,7 +184,7 @@ class Probe:
                 signs = self._signs(f"scale{whole}", len(scale.flat))
                 scale.flat.copy_(signs / 2 + 1.5 if per_row else signs.fill_(whole))
         # C and the bias are even multiples of the gain, so that results stay odd multiples of it and are never zero.
-        size = sign * (4 if problem.is_requantized else 2 * _gain(problem))
+        size = sign * (4 if problem.is_requantized else 2 * gain_of(problem))
         if operands.added_c:
             self._fill_c(operands.added_c, size)
         if operands.bias:
@@ -264,23 +197,33 @@ class Probe:
         _tile_with(bits_of(matrices), bits_of(pattern.to(c.flat.device, c.flat.dtype)))
 
 
-def _random_signs(key: str, *shape: int) -> NDArray[np.float32]:
-    """Return +1s and -1s from a hash of `key`, since seeding a generator takes longer than a small case's launches."""
-    noise = np.frombuffer(hashlib.shake_128(key.encode()).digest(math.prod(shape)), np.int8)
-    signs: NDArray[np.float32] = np.copysign(np.float32(1), noise.reshape(shape))
-    return signs
+@cache
+def _bits_of_integers(dtype: torch.dtype) -> NDArray[Any]:
+    """Return a table of how each small integer is stored in a type. A negative one counts from the table's end."""
+    integers = torch.arange(-_MAX_STORED, _MAX_STORED, device="cpu").roll(_MAX_STORED)
+    return bits_of(integers.to(dtype)).numpy()
 
 
 @lru_cache(maxsize=64)
-def _paired_part(name: str, leads: bool, unit: int, offset: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+def _paired_part(name: str, leads: bool, unit: int, offset: int, dtype: torch.dtype) -> NDArray[Any]:
     """Return the pattern that fills an input's paired indices, as bits, with its lines repeated twice.
 
     It cancels whatever its signs are, so every case can have the same ones.
     """
     lines, period = _PERIODS[name]
-    pattern = _random_signs(name, lines, period)
-    pattern[:, (np.arange(0, period, 2) + _PAIR_DISTANCE) % period] = pattern[:, ::2] * (-1 if leads else 1)
-    return bits_of(torch.from_numpy(pattern * (unit if leads else 1) + offset).to(device, dtype)).repeat(2, 1)
+    pattern = random_signs(name, lines, period)
+    pattern[:, (np.arange(0, period, 2) + PAIR_DISTANCE) % period] = pattern[:, ::2] * (-1 if leads else 1)
+    return np.tile(_bits_of_integers(dtype).take((pattern * (unit if leads else 1) + offset).astype(np.intp)), (2, 1))
+
+
+@lru_cache(maxsize=64)
+def _paired_part_on(device: torch.device, *description: Any) -> Tensor:
+    return torch.from_numpy(_paired_part(*description)).to(device)
+
+
+@lru_cache(maxsize=256)
+def _unpaired_on(device: torch.device, k: int) -> Tensor:
+    return torch.from_numpy(unpaired_indices(k)).to(device)
 
 
 def _tile_with(matrices: Tensor, pattern: Tensor) -> None:

@@ -34,7 +34,7 @@ def find_stray_reads(operands: Operands, launch: Callable[[Operands], object], n
             return True
         blocks = reference_blocks(operands, operands.d, numerics)
         if is_right := all(not ErrorTally(operands.problem).add_all([block]).wrong for block in blocks):
-            right_output = digest(operands.d).clone()
+            right_output = digest(operands.d)
         return is_right
 
     regions = list(_regions(operands))

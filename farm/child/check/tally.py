@@ -45,7 +45,8 @@ class ErrorTally:
             largest = float(error.div_(block.bound).max())
         else:
             beyond_bound = (error - block.bound).div_(block.allowance).max()
-            largest, beyond = torch.stack([error.div_(block.bound).max(), beyond_bound]).tolist()
+            both = [error.div_(block.bound).max(), beyond_bound]
+            largest, beyond = map(float, both) if error.is_cpu else torch.stack(both).tolist()
             self.allowance_used = max(self.allowance_used or 0.0, 1 + beyond)
         if not largest < 1:
             wrong, ratio = compare(block)

@@ -7,17 +7,19 @@ little, and judges the few lines of the output that must change with them.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from farm.child.check.block import cuts, judged_side, screen_elements
 from farm.child.check.full_reference import output_tiles, reference_tile
-from farm.child.check.guards import fill_bands, is_disturbed, sentinel_bits, stray_writes
-from farm.child.check.operands import Buffer, Operands, bits_of, same_bits
+from farm.child.check.guards import fill_bands, flag_if_disturbed, sentinel_bits, stray_writes
+from farm.child.check.operands import Buffer, Operands, as_words, bits_of, same_bits
 from farm.child.check.regions import Region
-from farm.child.check.zeroed_lines import zeroed_lines
+from farm.child.check.transfers import Flag, settled
+from farm.child.check.zeroed_lines import FoundLines, zeroed_lines
 from farm.gemm.interface import Numerics
 from farm.gemm.operand import Role
 
@@ -91,29 +93,37 @@ class TimedOutputs:
         if self._copies.start:
             self._copies.rows[:, : len(operands.d.data)] = operands.d.data
             fill_bands(Region(self._copies.bands))
-        self._every_set = torch.arange(len(copies["a"].rows), device=operands.device)
+        self._set_count = len(copies["a"].rows)
         inputs = [copies[role].views_like(bits_of(copies[role].original.disjoint_matrices)) for role in ("a", "b")]
         self._zeroed = zeroed_lines(operands, first, numerics, inputs, self._outputs, seed)
         for side in self._zeroed:
-            side.change_inputs(self._every_set)
+            side.change_inputs()
 
     def inspect(self, written: Written, *, keeps_inputs: bool = False) -> Inspection:
         """Judge the outputs, and unless one is wrong, make them and their inputs ready for the next launches."""
         indices = written.indices
-        outputs = torch.tensor(indices, device=self._operands.device)
-        sets = outputs % len(self._every_set)
-        distinct_sets = sets[: len(self._every_set)]
         for side in self._zeroed:
-            side.restore_inputs(distinct_sets)
+            side.restore_inputs(np.array(indices), keeps_lines=keeps_inputs)
         is_summed = written.is_overwritten and self._operands.c_in_output  # each launch added to the one before
-        inspection = Inspection() if is_summed else self._judge(written, indices, outputs, sets)
-        if not inspection.is_identical or any(is_disturbed(self._copies.bands[some]) for some in written.stretches):
+        is_judged = not is_summed and self._outputs.numel() > 0
+        found = [side.read() for side in self._zeroed if is_judged]
+        for lines in found:
+            lines.write(lines.before)  # so that the rest can be compared whole
+        has_wrong_lines, differs, has_strayed = settled(  # while all is well, this is the only answer waited for
+            [lines.is_wrong.any() for lines in found],
+            [flag for stretch in written.stretches if is_judged for flag in self._differences_from_first(stretch)],
+            [flag_if_disturbed(self._copies.bands[stretch]) for stretch in written.stretches],
+        )
+        inspection = Inspection(launches=0 if is_summed else len(indices), is_identical=not differs)
+        if has_wrong_lines or differs:
+            inspection.wrong = self._find_wrong(written, found, differs=differs)
+        if differs or has_strayed:
             strays = (stray for index in indices for stray in stray_writes(self._copies.buffer(index)))
             inspection.stray_writes = tuple(dict.fromkeys(strays))
         if not inspection.wrong:
             self.reset(written)
             for side in self._zeroed:
-                (side.repeat_the_change if keeps_inputs else side.change_inputs)(distinct_sets)
+                side.change_inputs()
         return inspection
 
     def reset(self, written: Written) -> None:
@@ -127,7 +137,7 @@ class TimedOutputs:
     def close(self) -> None:
         """Undo every change to the inputs, since a large case is timed on its own operands."""
         for side in self._zeroed:
-            side.restore_inputs(self._every_set)
+            side.restore_inputs(np.arange(self._set_count), keeps_lines=True)
 
     def recreate_inputs(self, wrong: WrongOutput) -> None:
         """Make the case's own inputs those that a wrong output was computed from, for the sake of its report."""
@@ -135,36 +145,31 @@ class TimedOutputs:
             for side in self._zeroed:
                 side.change_own_input_like(wrong.input_set)
 
-    def _judge(self, written: Written, indices: list[int], outputs: Tensor, sets: Tensor) -> Inspection:
-        inspection = Inspection(launches=len(indices))
-        if not self._outputs.numel():
-            return inspection
-        found = [side.read(outputs, sets) for side in self._zeroed]
-        wrong: set[int | None] = set()
-        for lines in found:
-            wrong.update(outputs[lines.is_wrong.flatten(1).any(1)].tolist())
-            lines.write(lines.before)  # so that the rest can be compared whole
-        inspection.is_identical = all(map(self._equals_first, written.stretches))
-        if not inspection.is_identical:
-            wrong.update(self._outside_the_bound(written))
+    def _find_wrong(self, written: Written, found: list[FoundLines], *, differs: bool) -> WrongOutput | None:
+        """Return the last wrong output, if there is one. An output may differ from the first and yet be right."""
+        indices = written.indices
+        wrong = set(self._outside_the_bound(written) if differs else ())
         if None in wrong:
-            inspection.wrong = WrongOutput(self._first)
-        elif wrong:
-            for lines in found:
-                lines.write(lines.got)
-            at = max(position for position, index in enumerate(indices) if index in wrong)
-            is_stale = any(lines.is_stale(at) for lines in found)
-            output = self._copies.buffer(indices[at])
-            inspection.wrong = WrongOutput(output, at == len(indices) - 1, is_stale, int(sets[at]))
-        return inspection
+            return WrongOutput(self._first)
+        for lines in found:
+            wrong.update(compress(indices, lines.is_wrong.flatten(1).any(1).tolist()))
+        if not wrong:
+            return None
+        for lines in found:
+            lines.write(lines.got)
+        at = max(position for position, index in enumerate(indices) if index in wrong)
+        is_stale = any(lines.is_stale(at) for lines in found)
+        output = self._copies.buffer(indices[at])
+        return WrongOutput(output, at == len(indices) - 1, is_stale, indices[at] % self._set_count)
 
-    def _equals_first(self, stretch: slice) -> bool:
+    def _differences_from_first(self, stretch: slice) -> list[Flag]:
         first = self._first.data
         rows = self._copies.rows[stretch, : len(first)]
         if rows.is_cpu:
-            return all(same_bits(row, first) for row in rows)
+            return [not all(same_bits(row, first) for row in rows)]
+        rows, first = as_words(rows, first)
         pieces = cuts(len(first), max(1, 4 * screen_elements(rows.device) // len(rows)))
-        return all(same_bits(rows[:, piece], first[piece].expand(len(rows), -1)) for piece in pieces)
+        return [rows[:, piece].ne(first[piece]).any() for piece in pieces]
 
     def _outside_the_bound(self, written: Written) -> Iterator[int | None]:
         """Yield the outputs that are wrong where they differ from the first, and None if it is the first that is."""

@@ -19,8 +19,13 @@ def gemm_of(operands: Operands) -> Gemm:
 
     def view(buffer: Buffer, trans: str) -> Tensor:
         # Each view is new, since a kernel may reshape its own.
-        matrices = buffer.matrices[:] if buffer.layout.batch > 1 else buffer.matrices[0]
-        return matrices if trans == "N" else matrices.mT
+        layout = buffer.layout
+        shape, strides = (layout.columns, layout.rows), (layout.ld, 1)
+        if trans != "N":
+            shape, strides = shape[::-1], strides[::-1]
+        if layout.batch == 1:
+            return buffer.flat.as_strided(shape, strides)
+        return buffer.flat.as_strided((layout.batch, *shape), (buffer.matrices.stride(0), *strides))
 
     def scale(buffer: Buffer | None, row_shape: tuple[int, int]) -> Tensor | None:
         if buffer is None or case.scale != "row":

@@ -19,7 +19,9 @@ from farm.child.check.decoded import decoded
 from farm.child.check.epilogue import epilogue_terms
 from farm.child.check.operands import Buffer, Operands, bits_of, same_bits
 from farm.child.check.range_rules import Ranges
-from farm.child.check.tolerance import Terms, expect, needs_ranges, range_limits
+from farm.child.check.sample import Indices
+from farm.child.check.tolerance import Expectation, Terms, expect, needs_ranges, range_limits
+from farm.child.check.transfers import uploaded
 from farm.gemm.amplitude import LARGEST_SCALE
 from farm.gemm.blocks import Side
 from farm.gemm.interface import Numerics
@@ -49,8 +51,19 @@ class FoundLines(NamedTuple):
         return bool(is_wrong.any()) and same_bits(self.got[position][is_wrong], self.before[position][is_wrong])
 
 
+class _Lines(NamedTuple):
+    """These are indices on the device, of some lines in each of some copies."""
+
+    copies: Tensor
+    matrices: Tensor
+    lines: Tensor
+
+
 class ZeroedLines:
-    """This zeroes `count` columns of B, or rows of A, in each copy. Each is in any one matrix of the batch."""
+    """This zeroes `count` columns of B, or rows of A, in each copy. Each is in any one matrix of the batch.
+
+    After a turn, call `restore_inputs`, then `read`, and then `change_inputs` if there is to be another turn.
+    """
 
     def __init__(
         self,
@@ -69,7 +82,7 @@ class ZeroedLines:
         self._operands, self._numerics, self._random = replace(operands, c=None, scale_a=None), numerics, random
         self._are_columns, self._typical_product = are_columns, typical_product
         own, zero = (operands.b, case.b_zero) if are_columns else (operands.a, case.a_zero)
-        self._zero = zero % 256  # as bits; only an 8-bit integer has a zero point
+        self._zero = inputs.new_full((), zero % 256)  # as bits; only an 8-bit integer has a zero point
         is_across = case.trans[1] == "T" if are_columns else case.trans[0] == "N"
 
         # Each of these is indexed [matrix, line, along it], after the copy if there are several.
@@ -82,37 +95,62 @@ class ZeroedLines:
         if case.has_extreme_inputs:
             self._is_unjudged = _lines_not_finite(operands, numerics, of_b=not are_columns)
 
-        # For each copy, these say which lines of which matrix are zero, and what they held.
-        self._matrices, self._lines = torch.empty((2, len(inputs), count), dtype=torch.int64, device=operands.device)
+        # Without C, a bias or extreme inputs, every element of a line has the same right value and bound.
+        self._uniform: Expectation | None = None
+        if not (operands.added_c or operands.bias or needs_ranges(operands.problem, numerics)):
+            dot, spread = (torch.tensor(each, dtype=torch.float64, device="cpu") for each in (0, typical_product))
+            self._uniform = expect(operands.problem, numerics, Terms(dot, spread, None, None, None))
+
+        # For each copy, these say which lines of which matrix are zero, and what they held. The first is on the host.
+        self._places = np.zeros((2, len(inputs), count), np.int64)
         self._saved = inputs.new_empty((len(inputs), count, self._own.shape[-1]))
+        every_set = np.arange(len(inputs))
+        self._next = every_set, self._draw(every_set)
+        self._next_lines = _Lines(*uploaded([every_set[:, None], *self._next[1]], operands.device))
 
-    def change_inputs(self, sets: Tensor) -> None:
+    def _draw(self, sets: Indices) -> Indices:
         batch, length, _ = self._own.shape
-        drawn = self._random.integers(batch * length, size=(len(sets), self._lines.shape[1]))
-        matrices, lines = torch.from_numpy(np.stack(np.divmod(drawn, length))).to(sets.device)
-        self._matrices[sets], self._lines[sets] = matrices, lines
-        self.repeat_the_change(sets)
+        return np.stack(
+            np.divmod(self._random.integers(batch * length, size=(len(sets), self._places.shape[2])), length)
+        )
 
-    def repeat_the_change(self, sets: Tensor) -> None:
-        matrices, lines = self._matrices[sets], self._lines[sets]
-        self._saved[sets] = self._inputs[sets[:, None], matrices, lines]
-        self._inputs[sets[:, None], matrices, lines] = self._zero
+    def change_inputs(self) -> None:
+        """Zero the next lines, in the copies that were last restored. At first that is every copy."""
+        sets, places = self._next
+        self._places[:, sets] = places
+        self._saved[self._next_lines.copies[:, 0]] = self._inputs[tuple(self._next_lines)]
+        self._inputs[tuple(self._next_lines)] = self._zero
 
-    def restore_inputs(self, sets: Tensor) -> None:
-        self._inputs[sets[:, None], self._matrices[sets], self._lines[sets]] = self._saved[sets]
+    def restore_inputs(self, outputs: Indices, *, keeps_lines: bool) -> None:
+        """Undo the change to the copies that these outputs came from, and choose the lines to change next."""
+        sets = outputs % len(self._inputs)
+        distinct = sets[: len(self._inputs)]
+        self._next = distinct, self._places[:, distinct] if keeps_lines else self._draw(distinct)
+        indices = [outputs[:, None], distinct[:, None], *self._places[:, sets], *self._next[1]]
+        of_outputs, copies, matrices, lines, *next_places = uploaded(indices, self._operands.device)
+        self._written, self._next_lines = _Lines(of_outputs, matrices, lines), _Lines(copies, *next_places)
+        self._inputs[copies, matrices[: len(copies)], lines[: len(copies)]] = self._saved[copies[:, 0]]
 
     def change_own_input_like(self, input_set: int) -> None:
-        self._own[self._matrices[input_set], self._lines[input_set]] = self._zero
+        self._own[tuple(uploaded(list(self._places[:, input_set]), self._operands.device))] = self._zero
 
-    def read(self, outputs: Tensor, sets: Tensor) -> FoundLines:
-        """Return and judge the changed lines of these outputs, each of which was computed from its one of `sets`."""
-        matrices, lines = self._matrices[sets], self._lines[sets]
+    def read(self) -> FoundLines:
+        """Return and judge the changed lines of the outputs whose inputs were last restored."""
+        outputs, matrices, lines = self._written
         if len(self._own) < (batch := len(self._first)):  # a line of a shared input is in every matrix of the output
             matrices = torch.arange(batch, device=lines.device).repeat(len(lines), lines.shape[1])
             lines = lines.repeat_interleave(batch, 1)
-        places = (outputs[:, None], matrices, lines)
+        places = (outputs, matrices, lines)
         got = self._outputs[places]
-        values, everything = self._as_numbers(got), slice(None)
+        values = self._as_numbers(got)
+        is_wrong = (self._uniform or self._expect(values, matrices, lines)).rules_out(values)
+        is_wrong = (is_wrong if self._are_columns else is_wrong.T).reshape(got.shape)
+        if self._is_unjudged is not None:
+            is_wrong &= ~self._is_unjudged[matrices]
+        return FoundLines(got, self._first[matrices, lines], is_wrong, self._outputs, places)
+
+    def _expect(self, values: Tensor, matrices: Tensor, lines: Tensor) -> Expectation:
+        everything = slice(None)
         tile = (lines.flatten(), everything) if self._are_columns else (everything, lines.flatten())
         _, bias, _ = epilogue_terms(self._operands, (everything, *tile), torch.float64)
         c = None if self._c is None else self._as_numbers(self._c[matrices, lines])
@@ -121,11 +159,7 @@ class ZeroedLines:
         terms = Terms(zeros, torch.full_like(values, self._typical_product), c, bias, None)
         if needs_ranges(self._operands.problem, self._numerics):
             terms = terms._replace(ranges=Ranges.of_zeros(zeros))
-        is_wrong = expect(self._operands.problem, self._numerics, terms).rules_out(values)
-        is_wrong = (is_wrong if self._are_columns else is_wrong.T).reshape(got.shape)
-        if self._is_unjudged is not None:
-            is_wrong &= ~self._is_unjudged[matrices]
-        return FoundLines(got, self._first[matrices, lines], is_wrong, self._outputs, places)
+        return expect(self._operands.problem, self._numerics, terms)
 
     def _as_numbers(self, lines: Tensor) -> Tensor:
         """Return lines of the output's bits as float64, indexed [column, row]."""
@@ -165,7 +199,7 @@ def _typical_product(operands: Operands) -> float:
     corners = (
         (side, slice(0, 1), slice(0, min(lines, _CORNER)), slice(0, min(k, _CORNER))) for side, lines in sides.items()
     )
-    a, b = (decoded(operands, *corner) for corner in corners)
+    a, b = (decoded(operands, *corner).cpu() for corner in corners)
     product = k * abs(float(a.mean() * b.mean())) + math.sqrt(k * float(a.square().mean() * b.square().mean()))
     return product * (LARGEST_SCALE**2 if case.scales_the_product else 1)
 

@@ -19,6 +19,7 @@ from farm.child.check.timed import Written
 from farm.child.check.views import gemm_of
 from farm.child.timing.clock import Clock
 from farm.child.timing.counters import Counters
+from farm.child.timing.head_start import MAX_LAUNCHES_PER_HELD_BLOCK, HeadStart
 from farm.child.timing.rotation import Rotation
 from farm.child.timing.yardstick import Yardstick
 from farm.gemm.hints import NO_HINTS, Hints
@@ -46,7 +47,7 @@ _LAUNCH_BOUND_SHARE = 0.9
 _STARVED_SHARE = 0.1
 
 
-def single_sample(launch_s: float, waited_s: float, hints: Hints) -> Timing:
+def single_sample(launch_s: float, waited_s: float, hints: Hints, *, queued_ahead: bool = False) -> Timing:
     """Return the timing of a checked launch that was long enough to spend the whole budget.
 
     Such a launch was warm, and caches make no difference to it.
@@ -58,6 +59,7 @@ def single_sample(launch_s: float, waited_s: float, hints: Hints) -> Timing:
         rotating_mib=hints.rotating_mib,
         stopped_by="budget",
         starved=waited_s > _STARVED_SHARE * launch_s,
+        queued_ahead=queued_ahead,
     )
 
 
@@ -83,6 +85,11 @@ class Timer:
         self._yardstick = Yardstick()
         self._medians_s: list[float] = []
         self._turns_s: list[float] = []
+        self._head_start = HeadStart()
+        self._warm_host_s: list[float] = []
+        # These are for a GPU, and must be set before `prepare`.
+        self.queues_ahead = False  # whether the host may get a head start, as `head_start.py` explains
+        self.during_the_warm_up: Callable[[], None] | None = None  # work for the host, while the device is busy
 
     def prepare(
         self,
@@ -93,7 +100,10 @@ class Timer:
     ) -> Rotation:
         """Warm the kernel up, and copy its operands. The time of a checked launch may make a warm-up needless."""
         self._launch_s = self._warm_up(ready(gemm_of(operands)), warm_launch_s)
-        self._per_block = min(_MAX_LAUNCHES_PER_BLOCK, math.ceil(_BLOCK_S / self._launch_s))
+        if self.queues_ahead:  # take the least time, since a host that has filled the device's queue is made to wait
+            self._head_start = HeadStart(min(self._warm_host_s, default=None), self._launch_s)
+        most = MAX_LAUNCHES_PER_HELD_BLOCK if self.queues_ahead else _MAX_LAUNCHES_PER_BLOCK
+        self._per_block = min(most, math.ceil(_BLOCK_S / self._launch_s))
         fitting = int(_RIVAL_TURN_S / self._launch_s) if self._has_a_rival else _SAMPLES_PER_TURN
         self._per_turn = min(_SAMPLES_PER_TURN, max(1, fitting))
         # After a wait, a short first launch finds the device idle and its code out of cache.
@@ -139,9 +149,12 @@ class Timer:
                 return None
         return counters.per_launch(totals, turns * launches)
 
-    def _launch_each(self, gemms: Sequence[Gemm]) -> None:
+    def _launch_each(self, gemms: Sequence[Gemm]) -> float:
+        """Launch the kernel on each of these, and return the host's seconds for that."""
+        launch, started = self._launch, time.perf_counter()
         for gemm in gemms:
-            self._launch(gemm)
+            launch(gemm)
+        return time.perf_counter() - started
 
     def _launches_for(self, samples: int) -> int:
         return self._turn_lead_in + samples * (self._block_lead_in + self._per_block)
@@ -150,7 +163,7 @@ class Timer:
         lead_in, launches, step = gemms[: self._turn_lead_in], self._per_block, self._block_lead_in + self._per_block
         blocks = [gemms[start : start + step] for start in range(len(lead_in), len(gemms), step)]
         if self._clock.is_asynchronous:  # a GPU gets its blocks back to back
-            device_s, host_s = self._time(blocks, lead_in)
+            device_s, host_s = (self._time_held if self._head_start.is_given else self._time)(blocks, lead_in)
             self._samples_s += (block_s / launches for block_s in device_s)
             self._host_s += (block_s / launches for block_s in host_s)
             return
@@ -170,7 +183,11 @@ class Timer:
         while (
             not launch_s or self._spent_s < duration_s or (left > 0 and self._can_afford(2 * launches * launch_s, 0.5))
         ):
-            (block_s,), _ = self._time([[gemm] * launches])
+            is_long = launches * (launch_s or 0) >= _BLOCK_S
+            (block_s,), (host_s,) = self._time(
+                [[gemm] * launches], meanwhile=self.during_the_warm_up if is_long else None
+            )
+            self._warm_host_s.append(host_s / launches)
             launch_s, left = max(block_s / launches, 1e-9), left - launches
             # Doubling alone could take twice as long as was asked for.
             launches = min(2 * launches, max(1, left, math.ceil((duration_s - self._spent_s) / launch_s)))
@@ -194,13 +211,18 @@ class Timer:
         return None if not self._samples_s or self._can_afford(block_s) else "budget"
 
     @kept_float_state()
-    def _time(self, blocks: Sequence[Sequence[Gemm]], lead_in: Sequence[Gemm] = ()) -> tuple[list[float], list[float]]:
+    def _time(
+        self,
+        blocks: Sequence[Sequence[Gemm]],
+        lead_in: Sequence[Gemm] = (),
+        meanwhile: Callable[[], None] | None = None,
+    ) -> tuple[list[float], list[float]]:
         """Launch the blocks, and return each one's time on the device and on the host.
 
-        It waits only at the end, so that a GPU is not left idle.
+        It waits only at the end, so that a GPU is not left idle. `meanwhile` is called just before that.
         """
         if self._burst:
-            return self._time_bursts(self._burst, blocks, lead_in)
+            return self._time_bursts(self._burst, blocks, lead_in, meanwhile)
         clock, launch, started = self._clock, self._launch, time.perf_counter()
         for gemm in lead_in:
             launch(gemm)
@@ -210,13 +232,19 @@ class Timer:
                 launch(gemm)
             marks.append(clock.mark())
             host_marks.append(time.perf_counter())
+        if meanwhile:
+            meanwhile()
         clock.wait()
         self._spent_s += time.perf_counter() - started
         device_s = [clock.seconds_between(start, end) for start, end in pairwise(marks)]
         return device_s, [end - start for start, end in pairwise(host_marks)]
 
     def _time_bursts(
-        self, burst: Burst, blocks: Sequence[Sequence[Gemm]], lead_in: Sequence[Gemm]
+        self,
+        burst: Burst,
+        blocks: Sequence[Sequence[Gemm]],
+        lead_in: Sequence[Gemm],
+        meanwhile: Callable[[], None] | None,
     ) -> tuple[list[float], list[float]]:
         """Do as `_time` does, for a kernel that makes a block's launches by itself and times the host's part."""
         clock, host_s, started = self._clock, [], time.perf_counter()
@@ -226,14 +254,37 @@ class Timer:
         for run in runs:
             host_s.append(run())
             marks.append(clock.mark())
+        if meanwhile:
+            meanwhile()
         clock.wait()
         self._spent_s += time.perf_counter() - started
         device_s = [clock.seconds_between(start, end) for start, end in pairwise(marks)]
         return device_s if clock.is_asynchronous else host_s, host_s
 
+    @kept_float_state()
+    def _time_held(self, blocks: Sequence[Sequence[Gemm]], lead_in: Sequence[Gemm]) -> tuple[list[float], list[float]]:
+        """Do as `_time` does, but hold the device before each block, so that the whole block is queued as it starts."""
+        clock, started = self._clock, time.perf_counter()
+        lead, *runs = (
+            self._burst(some) if self._burst else partial(self._launch_each, some) for some in (lead_in, *blocks)
+        )
+        lead()
+        marks, host_s, were_ahead = [], [], []
+        for run in runs:
+            clock.hold(self._head_start.hold_s(self._per_block))
+            start = clock.mark()
+            host_s.append(run())
+            marks.append((start, clock.mark()))
+            were_ahead.append(not clock.has_reached(start))
+        clock.wait()
+        self._spent_s += time.perf_counter() - started
+        self._head_start.note_turn(were_ahead)
+        return [clock.seconds_between(*pair) for pair in marks], host_s
+
     def _timing(self, per_block: int, rotation: Rotation, stopped_by: StopReason) -> Timing:
         # Take the least time, since a host that has filled the device's queue is made to wait.
         host_s = min(self._host_s, default=None)
+        is_host_slow = host_s is not None and host_s >= _LAUNCH_BOUND_SHARE * min(self._samples_s)
         return Timing(
             samples_s=tuple(self._samples_s),
             launches_per_sample=per_block,
@@ -242,7 +293,8 @@ class Timer:
             stopped_by=stopped_by,
             spread=spread_of(self._samples_s),
             host_s=host_s,
-            launch_bound=host_s is not None and host_s >= _LAUNCH_BOUND_SHARE * min(self._samples_s),
+            launch_bound=is_host_slow and 2 * self._head_start.blocks_ahead <= len(self._samples_s),
+            queued_ahead=self.queues_ahead,
             starved=self._yardstick.is_starved,
             turns_s=tuple(self._turns_s) if self._has_a_rival else None,
             yardstick_s=self._yardstick.time_s(self._medians_s[-1]),

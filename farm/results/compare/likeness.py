@@ -21,6 +21,7 @@ def likeness(device: Device, settings: TimingSettings, timing: Timing) -> Likene
         rotating_mib=settings.rotating_mib if timing.rotating_mib is None else timing.rotating_mib,
         samples=settings.samples,
         budget_s=settings.budget_s,
+        queued_ahead=timing.queued_ahead,
     )
 
 

@@ -182,13 +182,14 @@ def test_differing_within_the_bound_is_not_wrong():
 
 
 def test_the_host_does_not_trust_the_views_that_the_kernel_was_given(monkeypatch):
-    true_view = Buffer.matrices.func
+    true_init = Buffer.__init__
 
-    def ignoring_the_padding(buffer):
-        packed = buffer.operand._replace(layout=buffer.layout._replace(ld=buffer.layout.rows))
-        return true_view(buffer if buffer.layout.ld != 160 else dataclasses.replace(buffer, operand=packed))
+    def ignoring_the_padding(buffer, *arguments):
+        true_init(buffer, *arguments)
+        if buffer.layout.ld == 160:
+            buffer.layout = buffer.layout._replace(ld=buffer.layout.rows)
 
-    monkeypatch.setattr(Buffer, "matrices", property(ignoring_the_padding))
+    monkeypatch.setattr(Buffer, "__init__", ignoring_the_padding)
     monkeypatch.setattr("farm.child.check.guards.poison", lambda element, regions: None)
     report = farm.check(right, **SIZE, lda=160)
     assert report.failed_checks == ("sample",)

@@ -45,6 +45,9 @@ def install(torch):
         def record(self):
             self.at = time.perf_counter()
 
+        def query(self):
+            return True
+
         def elapsed_time(self, end):
             return 1000 * (end.at - self.at)
 
