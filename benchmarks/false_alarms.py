@@ -1,6 +1,6 @@
 """Looks for false alarms by checking seeded random cases on kernels that are right.
 
-python -m benchmarks.false_alarms [--cases 5000] [--seed 0] [--kind plain|awkward|quantized]
+python -m benchmarks.false_alarms [--cases 5000] [--seed 0] [--kind plain|awkward|quantized] [--seconds S]
 
 The kernels are PyTorch, sums in other orders, and models of GPUs' matrix cores. An awkward case has offsets, batch
 strides, a separate C or extreme inputs. A quantized one has block scales, weights or groups, for which there is no
@@ -8,8 +8,10 @@ model of matrix cores.
 """
 
 import argparse
+import math
 import random
 import sys
+import time
 from collections import Counter
 from functools import cache
 from itertools import chain
@@ -132,12 +134,15 @@ def main():
     parser.add_argument("--cases", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kind", choices=KINDS, action="append", help="By default, every kind.")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="Stop after this long, shared among the kinds.")
     arguments = parser.parse_args()
-    alarms = [count_alarms(kind, arguments.cases, arguments.seed) for kind in arguments.kind or KINDS]
+    kinds = arguments.kind or KINDS
+    alarms = [count_alarms(kind, arguments.cases, arguments.seed, arguments.seconds / len(kinds)) for kind in kinds]
     sys.exit(any(alarms))
 
 
-def count_alarms(kind, count, seed):
+def count_alarms(kind, count, seed, limit_s=math.inf):
+    deadline = time.monotonic() + limit_s
     print(f"{kind.capitalize()} cases:", flush=True)
     checked, alarms, true_alarms, longest = Counter(), Counter(), 0, 0
     sweeps = (
@@ -151,6 +156,8 @@ def count_alarms(kind, count, seed):
             print(f"{kernel}: {case.label}: {report.reason}\n    {_fields(case)}", flush=True)
         else:
             true_alarms += not report.passed
+        if time.monotonic() > deadline:
+            break
     for kernel, cases in checked.most_common():
         print(f"{kernel:<24}{alarms[kernel]} false alarms in {cases:,} cases")
     print(f"{longest} cases had k = {MAX_K:,}; {true_alarms} showed a known bug of PyTorch's")

@@ -3,8 +3,8 @@
     python -m benchmarks.gpu_counts [--calls]
 
 It needs no GPU: `counted_gpu.py` fakes an sm90. Each case is attempted twice and the second attempt counts, as for any
-case but a child's first. A timed case takes 20 samples, in four turns. The warm-up is left out, since its length
-depends on the clock, and so is the trace.
+case but a child's first. A timed case takes 20 samples, in four turns. The trace is left out. So are the warm-up
+and the launch that holds the device before each sample of a short case, since those depend on the clock.
 """
 
 import argparse
@@ -36,25 +36,19 @@ def fake_device():
     return identify(DeviceRequest(arch="cpu")).model_copy(update=update)
 
 
+def steady_clock():
+    """Make every block seem to take a millisecond, so that a sample is one launch on any machine."""
+    return patch.multiple(GpuClock, warm_up_s=0, seconds_between=lambda *marks: 0.001, hold=lambda *duration_s: None)
+
+
 def counts_of(case, settings):
     """Return the launches and the waits of one attempt, each by the name of the call."""
-    # Every launch seems to take a millisecond, so that a sample is one launch on any machine.
-    clock = patch.multiple(
-        GpuClock, create=True, warm_up_s=0, seconds_between=lambda *marks: 0.001, hold=lambda *_: None
-    )
-    with counted_gpu() as counts, clock:
+    with counted_gpu() as counts, steady_clock():
 
+        @counts.paused()
         def bind(gemm, problem):
-            with counts.paused():
-                bound = bind_torch(gemm, problem, on_gpu=False)
-            return replace(bound, launch=uncounted(bound.launch))
-
-        def uncounted(launch):
-            def paused(gemm):
-                with counts.paused():
-                    launch(gemm)
-
-            return paused
+            bound = bind_torch(gemm, problem, on_gpu=False)
+            return replace(bound, launch=counts.paused()(bound.launch))
 
         executor = Executor(fake_device(), settings, KernelSpec(name="torch"))
         with counts.paused():

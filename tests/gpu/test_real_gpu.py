@@ -55,6 +55,8 @@ def test_a_fault_on_the_device_costs_only_its_own_case(write):
 def test_timing_tells_the_hosts_share_from_the_devices(write):
     tiny, large = results_of(write, "[{size: [[16, 16, 16], [4096, 4096, 4096]], dtype: f16}]", "--graph")
     assert (tiny["verdict"], large["verdict"], large["timing"]["launch_bound"]) == ("passed", "passed", False)
+    assert (tiny["timing"]["queued_ahead"], tiny["timing"]["launch_bound"]) == (True, False)
+    assert tiny["time_s"] < 2 * tiny["timing"]["graph_s"]
     assert min(tiny["timing"]["graph_s"], large["timing"]["graph_s"], tiny["timing"]["host_s"]) > 0
     assert large["trace"]["device_kernels"]
     assert (large["roofline_share"] or 0) < 1.1

@@ -108,6 +108,7 @@ def test_verdicts_that_changed(was, now, change, exit_code):
         (run(reading(time_s=9, likeness=LIKE._replace(model="Model Y"))), "Model X against Model Y"),
         (run(reading(time_s=9, likeness=LIKE._replace(compute_units=38))), "304 against 38"),
         (run(reading(time_s=9, likeness=LIKE._replace(rotating_mib=0))), "--rotating: 512 against 0"),
+        (run(reading(time_s=9, likeness=LIKE._replace(queued_ahead=True))), "queued ahead: False against True"),
         (run(reading(time_s=9, kernel="ck")), "kernel: torch against ck"),
         (run(reading(time_s=9), simulated=True), "simulated"),
         (run(reading(likeness=None, measures=[])), "did not time it"),
