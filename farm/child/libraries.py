@@ -78,19 +78,22 @@ class LibraryWatch:
         return max(holders, key=lambda place: len(self._places[place]), default=None)
 
 
-def _visit(visit: Callable[[_Loaded], object], *, only_first: bool = False) -> None:
+def _visit(visit: Callable[[_Loaded], object]) -> None:
     def on_object(loaded: "ctypes._Pointer[_Loaded]", size: int, data: object) -> int:
         visit(loaded.contents)
-        return only_first
+        return 0
 
     if _ITERATE:
         _ITERATE(_Visitor(on_object), None)
 
 
+@_Visitor
+def _stop_with_the_count(loaded: "ctypes._Pointer[_Loaded]", size: int, data: object) -> int:
+    return int(loaded.contents.loads_so_far)  # it is never 0, so the walk ends here and returns it
+
+
 def _loads_so_far() -> int:
-    counts: list[int] = []
-    _visit(lambda loaded: counts.append(loaded.loads_so_far), only_first=True)
-    return sum(counts)
+    return int(_ITERATE(_stop_with_the_count, None)) if _ITERATE else 0
 
 
 def _build_ids() -> dict[str, str | None]:

@@ -3,7 +3,11 @@
 On a CPU, faulting in fresh pages costs several times more than filling them.
 """
 
+import ctypes
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from farm.gemm.operand import ALIGNMENT_BYTES
@@ -13,6 +17,13 @@ def aligned_bytes(size_bytes: int, device: torch.device) -> Tensor:
     """Return new memory that starts at an aligned address. PyTorch aligns a CPU's memory to only 64 bytes."""
     memory = torch.empty(size_bytes + ALIGNMENT_BYTES, dtype=torch.uint8, device=device)
     start = -memory.data_ptr() % ALIGNMENT_BYTES
+    return memory[start : start + size_bytes]
+
+
+def aligned_array(size_bytes: int) -> NDArray[np.uint8]:
+    """Do as `aligned_bytes` does, on the host and with cheaper calls."""
+    memory = np.empty(size_bytes + ALIGNMENT_BYTES, np.uint8)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % ALIGNMENT_BYTES
     return memory[start : start + size_bytes]
 
 

@@ -219,7 +219,7 @@ class Checker:
         look at the same output one by one. A requantized output is left to them, since its sample may lean alone.
         """
         operands = self.operands
-        if self._problem.is_requantized or any(one.array is None for one in (operands.a, operands.b, operands.d)):
+        if self._problem.is_requantized or not operands.is_small:
             return False
         everything = choose_sample(self._problem.case, 0, self._seed)
         tally = ErrorTally(self._problem).add_all(host_blocks(operands, everything, self._numerics))

@@ -70,7 +70,7 @@ def _by_group(case: Case, batches: Indices, columns: Indices, rows: Indices) -> 
 
 def _picks(case: Case, places: _Places, device: torch.device) -> tuple[Picks, Picks, Picks]:
     """Return the indices of these places' lines in A and in B, and of their elements in D."""
-    s = places.batches
+    s: Any = places.batches
     of_a, of_b = (s, s) if places.group is None else (0 * s + places.group * (case.group_axis == "n"), 0 * s)
     axes: Any = (s, of_a, of_b, places.columns, places.rows)
     s, of_a, of_b, j, i = axes if device.type == "cpu" else uploaded(axes, device)
@@ -169,7 +169,8 @@ def numbers_of(buffer: Buffer, bits: Tensor) -> Numbers:
 def _decode(element: Format, bits: NDArray[Any]) -> Numbers:
     """Return the bits as float64 numbers, in memory of their own."""
     if element.name == "bf16":  # it is the upper half of an f32
-        return np.left_shift(bits, 16, dtype=np.int32).view(np.float32).astype(np.float64)
+        widened: NDArray[np.int32] = np.left_shift(bits, 16, dtype=np.int32)
+        return widened.view(np.float32).astype(np.float64)
     if element.name == "e8m0":
         return from_e8m0(bits)
     if element.name == "fp4_pair":

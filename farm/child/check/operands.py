@@ -4,7 +4,6 @@ Kernels get views of the matrices alone, from `views.py`. The checks read the ba
 """
 
 import ctypes
-import math
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ import torch
 from torch import Tensor
 
 from farm.base.cached import cached_property
-from farm.child.check.arena import Arena, aligned_bytes
+from farm.child.check.arena import Arena, aligned_array, aligned_bytes
 from farm.child.check.regions import NUMPY_BITS, TORCH_BITS, Region, View, gap_regions
 from farm.gemm.blocks import Side
 from farm.gemm.dtypes import Format
@@ -61,7 +60,7 @@ def as_words(*tensors: Tensor) -> list[Tensor]:
 
 
 def _round_up(size: int, multiple: int) -> int:
-    return math.ceil(size / multiple) * multiple
+    return -(-size // multiple) * multiple
 
 
 def _band_bytes(operand: Operand) -> int:
@@ -81,18 +80,22 @@ def _before_an_unmapped_page(size_bytes: int) -> Tensor:
 class Buffer:
     """A buffer is the memory of one operand, with the guard bands around it."""
 
-    def __init__(self, operand: Operand, memory: Tensor, start: int = 0) -> None:
+    def __init__(self, operand: Operand, memory: View, start: int = 0) -> None:
         self.operand, self.element, self.layout = operand, operand.element, operand.layout
-        self.memory = memory  # bytes: a band, the data, a band
+        # These are the same bytes: a band, the data, a band. NumPy sees them only if they are few, and on the host.
+        self.memory = torch.from_numpy(memory) if isinstance(memory, np.ndarray) else memory
+        self.array = memory if isinstance(memory, np.ndarray) else None
+        if self.array is None and self.memory.is_cpu and self.memory.numel() <= SMALL_BYTES:
+            self.array = self.memory.numpy()
         self.start, self.end = start, start + operand.size_bytes  # where the data lies in `memory`
-        # This is `memory` as NumPy sees it, if it is small and on the host.
-        self.array = memory.numpy() if memory.is_cpu and memory.numel() <= SMALL_BYTES else None
 
     @classmethod
     def allocate(cls, operand: Operand, device: torch.device, arena: Arena | None = None) -> Self:
         """Allocate memory without filling it."""
         start = _band_bytes(operand) + operand.misalignment_bytes
         total_bytes = _round_up(operand.size_bytes + 2 * start, 8)
+        if total_bytes <= SMALL_BYTES and device.type == "cpu":
+            return cls(operand, aligned_array(total_bytes), start)
         return cls(operand, (arena.take if arena else aligned_bytes)(total_bytes, device), start)
 
     @classmethod
@@ -197,7 +200,12 @@ class Operands:
         """Yield the buffers in the order of `Problem.operands`."""
         return (getattr(self, operand.role) for operand in self.problem.operands)
 
-    @property
+    @cached_property
+    def is_small(self) -> bool:
+        """Return whether NumPy sees all of A, B and D."""
+        return not (self.a.array is None or self.b.array is None or self.d.array is None)
+
+    @cached_property
     def device(self) -> torch.device:
         return self.d.memory.device
 

@@ -59,8 +59,7 @@ class Probe:
         problem = planting.problem
         self.operands = replace(operands, problem=problem)  # always a new object, by which the runner knows a probe
         self._planting, self._weights, self._is_heavy = planting, planting.weights, planting.kind.is_heavy
-        is_plain = problem.case.groups == 1 and not problem.blocks
-        self._is_small = is_plain and all(one.array is not None for one in (operands.a, operands.b, operands.d))
+        self._is_small = operands.is_small and problem.case.groups == 1 and not problem.blocks
         plant = self._plant_small if self._is_small else self._plant
         # These are the unpaired parts, in NumPy's arrays if the case is small.
         self._a: Any = plant("a", planting.a).swapaxes(1, 2)
@@ -120,7 +119,7 @@ class Probe:
             return torch.from_numpy(self._b[batches, columns] @ self._a[batches, :, rows])
         with own_products():
             if case.groups == 1 or case.group_axis == "k":
-                return self._b[batches, columns] @ self._a[batches, :, rows]
+                return torch.matmul(self._b[batches, columns], self._a[batches, :, rows])
             parts = pieces(case, batches, columns)
             return joined(case, [self._b[:, part.columns] @ self._a[part.a_matrices, :, rows] for part in parts])
 
