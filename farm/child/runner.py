@@ -82,6 +82,8 @@ class KernelRunner:
                 self.during_the_probe()
             self._clock.wait()
         self.waited_s = waits.total_s() - waited_before_s if waits else 0.0
+        for buffer in operands:
+            buffer.follow_memory()
         self._launch_s = self._clock.seconds_between(start, end)
         self.warm_launch_s = self._launch_s if is_repeat else None
         return self.bound.numerics

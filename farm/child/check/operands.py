@@ -87,7 +87,15 @@ class Buffer:
         self.array = memory if isinstance(memory, np.ndarray) else None
         if self.array is None and self.memory.is_cpu and self.memory.numel() <= SMALL_BYTES:
             self.array = self.memory.numpy()
+        self._address = self.memory.data_ptr()
         self.start, self.end = start, start + operand.size_bytes  # where the data lies in `memory`
+
+    def follow_memory(self) -> None:
+        """Point `array` at `memory` again if a kernel has moved that, as sharing it with another process does."""
+        if self.array is not None and self.memory.data_ptr() != self._address:
+            self.array, self._address = self.memory.numpy(), self.memory.data_ptr()
+            for name in ("bands", "padding", "surroundings"):
+                vars(self).pop(name, None)
 
     @classmethod
     def allocate(cls, operand: Operand, device: torch.device, arena: Arena | None = None) -> Self:
