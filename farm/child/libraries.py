@@ -87,13 +87,15 @@ def _visit(visit: Callable[[_Loaded], object]) -> None:
         _ITERATE(_Visitor(on_object), None)
 
 
-@_Visitor
 def _stop_with_the_count(loaded: "ctypes._Pointer[_Loaded]", size: int, data: object) -> int:
     return int(loaded.contents.loads_so_far)  # it is never 0, so the walk ends here and returns it
 
 
+_COUNTER = _Visitor(_stop_with_the_count)  # made once, since a child asks after every case
+
+
 def _loads_so_far() -> int:
-    return int(_ITERATE(_stop_with_the_count, None)) if _ITERATE else 0
+    return int(_ITERATE(_COUNTER, None)) if _ITERATE else 0
 
 
 def _build_ids() -> dict[str, str | None]:
