@@ -1,20 +1,20 @@
-"""Defines a cached property for objects that are made by the million.
-
-Before Python 3.12, `functools.cached_property` takes a lock, which costs more than most of the values that it guards.
-"""
+"""Gives a `cached_property` without Python 3.11's lock, which costs more than most of the values that it guards."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
-Value = TypeVar("Value")
+__all__ = ["cached_property"]
 
+if TYPE_CHECKING:
+    from functools import cached_property
+else:
 
-class cached(Generic[Value]):
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
+    class cached_property:
+        def __init__(self, compute: Callable[[Any], Any]) -> None:
+            self._compute, self.__doc__ = compute, compute.__doc__
 
-    def __get__(self, instance: Any, owner: type) -> Value:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value = instance.__dict__[self._name] = self._compute(instance)
-        return value
+        def __get__(self, instance: Any, owner: type | None = None) -> Any:
+            if instance is None:
+                return self
+            value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+            return value

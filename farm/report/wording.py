@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from farm.base.errors import ExitCode
 from farm.base.text import count_of, duration_text, time_text, title_of
@@ -207,7 +207,14 @@ def notes(summary: Summary) -> list[str]:
     )
     counted = (f"{count_of(count, 'case')} {text}" for count, text in remarks if count)
     cliffs = set(map(str, summary.cliffs))  # they have a section of their own
-    return [*(notice for notice in summary.notices if notice not in cliffs), *idle, *replay_notes(summary), *counted]
+    notices = (notice for notice in summary.notices if notice not in cliffs)
+    return [*notices, *_calls_left_out(summary), *idle, *replay_notes(summary), *counted]
+
+
+def _calls_left_out(summary: Summary) -> Iterator[str]:
+    for arch in summary.archs:
+        if calls := sum(one.calls or 0 for one in summary.left_out if one.arch == arch):
+            yield f"the workload's time on {arch} lacks {count_of(calls, 'call')} of cases that --budget left out"
 
 
 def relative_speed_header(summary: Summary) -> str:

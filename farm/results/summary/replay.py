@@ -272,7 +272,8 @@ class _Replay:
         for arch, cases in self._ledger.planned.items() if self._plan.request.budget else ():
             for planned in cases:
                 if self._ledger.is_left_out(arch, planned):
-                    yield LeftOut(case_id=planned.case.case_id, name=planned.name, label=planned.case.label, arch=arch)
+                    case, calls = planned.case, planned.hints.calls
+                    yield LeftOut(case_id=case.case_id, name=planned.name, label=case.label, arch=arch, calls=calls)
 
     def _exit_code(
         self,

@@ -219,6 +219,7 @@ class LeftOut(Frozen):
     name: str
     label: str
     arch: str
+    calls: int | None = None  # how often its workload calls it
 
 
 class ClosePass(Frozen):
