@@ -4,11 +4,12 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
-from tests.report.test_html import MARKUP, browser  # noqa: F401
 
 from farm.record.attempt import Verdict as V
 from farm.report.files import write_reports
 from tests.deploy.servers import report_server
+from tests.report.html.conftest import browser  # noqa: F401
+from tests.support.pages import MARKUP
 from tests.support.records import summary_of
 
 
