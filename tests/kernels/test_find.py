@@ -1,5 +1,6 @@
 import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -24,8 +25,8 @@ def test_a_kernel_travels_with_the_files_that_it_imports(write, tmp_path, monkey
 
     shutil.rmtree("project")  # as on another machine
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    log = []
-    kind_of(spec).load(spec, on_gpu=False, scratch_folder=tmp_path)(None, None).launch(log)
+    log, gemm = [], SimpleNamespace(case=Case(m=1, n=1, k=1))
+    kind_of(spec).load(spec, on_gpu=False, scratch_folder=tmp_path)(gemm, None).launch(log)
     assert log == [64]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from farm.gemm.case import Case
 from farm.pool import conversation
-from farm.record.events import CrashedBetweenCases, Notice
+from farm.record.events import CrashedBetweenCases, KernelLoaded, Notice
 from tests.support.commands import fake_gpus, read_summary, run_farm, verdicts_by_name
 from tests.support.devices import Device
 
@@ -135,7 +135,7 @@ def test_a_profiler_that_fails_costs_no_case(write, monkeypatch, fault):
         outcomes = [gpu.run(m) for m in (RIGHT, WRONG, RIGHT)]
     assert [outcome.verdict for outcome in outcomes] == ["passed", "mismatch", "passed"]
     assert [bool(outcome.trace.device_kernels) for outcome in outcomes] == [fault.endswith("3"), False, False]
-    (notice,) = gpu.news
+    (notice,) = (event for event in gpu.news if not isinstance(event, KernelLoaded))
     assert "the GPU's profiler failed" in notice.message
 
 
@@ -148,4 +148,4 @@ def test_a_crash_under_the_profiler_stays_a_failure_and_is_replayed_without_it(w
         "the kernel's process was killed by SIGSEGV, with the profiler on",
     )
     assert (replay.verdict, later.verdict) == ("passed", "passed")
-    assert [type(event) for event in gpu.news] == [Notice]
+    assert [type(event) for event in gpu.news if not isinstance(event, KernelLoaded)] == [Notice]
