@@ -77,7 +77,7 @@ def test_submit_refuses_bad_arguments(arguments, message):
 
 
 def test_the_selftest_command_fails_when_a_check_is_blind(monkeypatch):
-    monkeypatch.setattr("farm.child.check.checker.stray_writes", lambda output: iter(()))
+    monkeypatch.setattr("farm.child.check.guards.stray_writes", lambda output: iter(()))
     monkeypatch.setattr("farm.selftest.trials.LARGE", {"m": 64, "n": 48, "k": 64, "trans": "TN"})
     done = invoke("selftest", "--arch", "cpu", "--dtype", "f32")
     missed = [line[:30].strip() for line in done.stdout.splitlines() if line.endswith("MISSED")]

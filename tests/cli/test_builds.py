@@ -75,6 +75,7 @@ def test_a_mistyped_build_starts_nothing(suite, flags, says):
     assert (refused.exit_code, says in refused.output, Path("farm-runs").exists()) == (2, True, False), refused.output
 
 
+@pytest.mark.slow
 def test_one_run_says_what_broke_what_slowed_and_which_file_changed(suite):
     builds = make_build("old"), make_build("new", wrong=True, slow=True)
     flags = (*suite, *KERNEL, *flags_for(*builds), *WIDE_THRESHOLD, "--explain-budget", "60")

@@ -159,6 +159,7 @@ def test_a_bug_that_needs_earlier_cases_gets_no_trigger_and_no_script():
     assert "case_id: [" in finding.known_bug
 
 
+@pytest.mark.slow
 def test_no_trigger_is_claimed_for_a_bug_that_no_conditions_describe():
     (finding,) = BuggyWorld(SUITE[:1], Bug(lambda c: c.case_id >= "8"), explain_budget=6).run().findings
     assert finding.trigger.startswith("not found")
