@@ -37,11 +37,12 @@ def test_nodes_lists_labelled_and_probed_archs(cluster):
 
 
 @pytest.mark.xdist_group("cluster")
-def test_a_node_is_picked_by_the_name_that_its_results_have_and_its_odd_card_does_no_harm(cluster, write):
+def test_a_node_is_picked_by_the_name_that_its_results_have_and_its_odd_card_stays_unqualified(cluster, write):
     flags = ["--suite", write("s.yaml", SUITE), "--node", "labelled", "--no-timing", "--out", "run"]
     done = run_farm("qualify", *flags, "--address", "auto", env=cluster.env)
     cards = [(one["device"], one["verdict"]) for one in read_summary("run")["qualification"]]
-    assert (done.exit_code, cards) == (0, [("labelled/0000:c1:00", "good")]), done.output
+    assert (done.exit_code, cards) == (3, [("labelled/0000:c1:00", "good")]), done.output
+    assert "only 1 of 2 devices ran the whole suite" in done.stdout
 
 
 @pytest.mark.xdist_group("cluster")
