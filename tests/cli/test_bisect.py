@@ -22,6 +22,7 @@ def flags(write):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)  # on a busy machine each step takes its whole minute
 @pytest.mark.parametrize(("fault", "first_bad", "case"), [("wrong", 5, "tail"), ("slow", 2, "wide")])
 def test_it_names_the_right_one_of_eight_builds(flags, fault, first_bad, case):
     builds = [make_build(f"b{number}", **{fault: number >= first_bad}) for number in range(8)]

@@ -95,7 +95,8 @@ def test_a_run_says_what_ran_and_neither_times_the_compiler_nor_holds_it_to_the_
     results = {one["name"]: one for one in read_summary("run")["results"] if one["kernel"] == "compile"}
     fused, library = results["fused"], results["library"]
     assert fused["duration_s"] > 3
-    assert fused["time_s"] < 0.01
+    # No sample holds the compiler's 3 s. How long a launch takes depends on what else the machine is doing.
+    assert max(fused["timing"]["samples_s"]) * fused["timing"]["launches_per_sample"] < 3
     assert fused["trace"]["fell_back"] is None
     assert any("bmm" in name and "gelu" in name for name in fused["trace"]["device_kernels"])
     assert library["trace"]["device_kernels"] == ["extern_kernels.mm"]
