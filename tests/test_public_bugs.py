@@ -8,7 +8,6 @@ from benchmarks.public_bugs.measure import Verdict, measure, passes
 from benchmarks.public_bugs.model import ModelledBug
 from benchmarks.public_bugs.reports import REPORTS
 from farm.gemm.case import Case
-from farm.gemm.problem import Problem
 from farm.kernels.capability import why_beyond_a_stand_in
 from farm.suite.tree import ArchFilter, Entry, Suite
 
@@ -22,7 +21,7 @@ def test_a_model_fails_on_the_reporters_case_and_passes_on_its_neighbour(name):
     assert bug.trigger(bug.reported)
     assert not bug.trigger(bug.neighbour)
     assert passes(bug.neighbour, bug.arch, bug)
-    if not why_beyond_a_stand_in(Problem(bug.reported, bug.arch)):
+    if not why_beyond_a_stand_in(bug.reported):
         assert passes(bug.reported, bug.arch)
         assert not passes(bug.reported, bug.arch, bug)
 

@@ -74,7 +74,7 @@ class Executor:
         problem = upcoming.problem
         cannot_hold = why_too_large(problem, self._device.memory_bytes) or why_torch_lacks_a_type(problem)
         held_back = self._kind.why_held_back(self._kernel, bind, task.case)
-        if reason := (self._device.simulated and why_beyond_a_stand_in(problem)) or cannot_hold or held_back:
+        if reason := (self._device.simulated and why_beyond_a_stand_in(task.case)) or cannot_hold or held_back:
             return Outcome(verdict=Verdict.UNSUPPORTED, reason=reason)
         if problem.footprint_bytes > self._device.memory_bytes // 4:
             self._workspace.free()

@@ -10,7 +10,8 @@ import psutil
 
 from farm.base.text import size_text
 from farm.gemm.archs import CPU
-from farm.gemm.problem import Problem
+from farm.gemm.case import Case
+from farm.gemm.problem import footprint_bytes_of
 
 # Each row is an arch's largest product, and its memory in GiB. An arch that shares its host's memory has no row.
 _LARGEST = {
@@ -40,8 +41,8 @@ class Capacity(NamedTuple):
     device: str  # for messages
     memory_bytes: int
 
-    def why_too_small(self, problem: Problem) -> str | None:
-        if problem.footprint_bytes <= self.memory_bytes:
+    def why_too_small(self, case: Case) -> str | None:
+        if footprint_bytes_of(case) <= self.memory_bytes:
             return None
         return f"needs more memory than the {size_text(self.memory_bytes)} of {self.device}"
 

@@ -158,6 +158,11 @@ class Problem:
         return sum(matrix.size_bytes * (2 if matrix.role == "d" else 1) for matrix in self.matrices)
 
 
+def footprint_bytes_of(case: Case) -> int:
+    """Return `Problem.footprint_bytes`, which is the same on every arch. For a packed case this is very quick."""
+    return case.variety.footprint_bytes(case.m, case.n, case.k) if case.variety else Problem(case, CPU).footprint_bytes
+
+
 def _input(side: Side, element: Format, layout: Layout, offset: int, *, k_is_rows: bool) -> Operand:
     if element.is_float4:
         layout, offset = in_pairs(layout, k_is_rows=k_is_rows), offset // 2

@@ -37,6 +37,9 @@ class BuiltinKind(KernelKind):
             return None
         return next(_obstacles_on_a_gpu(problem), None) or PATHS[spec.bare_name].refuses(problem)
 
+    def may_judge_by_m_or_n(self, spec: KernelSpec, problem: Problem) -> bool:
+        return problem.arch != CPU and not _has_wide_floats(problem)
+
     def environment(self, spec: KernelSpec) -> dict[str, str]:
         return BUILTIN_ENVIRONMENT | PATHS[spec.bare_name].environment
 
@@ -75,6 +78,10 @@ class BuiltinKind(KernelKind):
         return ReproSource(setup=[prefer(library)])
 
 
+def _has_wide_floats(problem: Problem) -> bool:
+    return problem.a.bits > 8 and not problem.a.is_integer
+
+
 def _obstacles_on_a_gpu(problem: Problem) -> Iterator[str]:
     case, facts = problem.case, problem.facts
     lds = () if case.variety else (case.lda, case.ldb, case.ldc, case.ldd)  # a packed one equals a size
@@ -83,7 +90,7 @@ def _obstacles_on_a_gpu(problem: Problem) -> Iterator[str]:
     if needs_a_special_call(problem):
         yield from filter(None, [why_no_call(problem)])
         return
-    if problem.a.bits > 8 and not problem.a.is_integer:
+    if _has_wide_floats(problem):
         return
     if problem.is_float8:
         own = OWN_FLOAT8[facts.fp8].values() if facts.fp8 else ()

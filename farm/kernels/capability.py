@@ -6,6 +6,7 @@ the table narrow: each row turns a possible failure into silence.
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from farm.base.text import size_text
 from farm.gemm.amplitude import keeps_its_digits
@@ -13,7 +14,7 @@ from farm.gemm.archs import CPU
 from farm.gemm.blocks import ACTIVATION_TYPES
 from farm.gemm.case import Case
 from farm.gemm.foreign import why_foreign
-from farm.gemm.problem import Problem
+from farm.gemm.problem import Problem, footprint_bytes_of
 from farm.gemm.variety import Variety
 from farm.kernels.blas_paths import TORCH
 from farm.kernels.kinds import kind_of
@@ -26,31 +27,46 @@ _MAX_REMEMBERED = 2**16
 _PYTORCH = KernelSpec(name=TORCH)
 
 
+class _Remembered(NamedTuple):
+    """This is what holds for all the packed cases of one variety and one k."""
+
+    reason: str | None
+    is_final: bool  # otherwise the kernel's kind must still see each case
+
+
 class Capability:
-    """This judges many problems for one kernel on one arch, and works out only once what they have in common."""
+    """This judges many cases for one kernel on one arch, and works out only once what they have in common."""
 
     def __init__(self, arch: str, kernel: KernelSpec) -> None:
-        self._kernel, self._kind = kernel, kind_of(kernel)
+        self._arch, self._kernel, self._kind = arch, kernel, kind_of(kernel)
         self._absence = self._kind.why_absent(kernel, arch)
-        self._obstacles: dict[tuple[Variety, int], str | None] = {}  # by variety and k
+        self._remembered: dict[tuple[Variety, int], _Remembered] = {}  # by variety and k
 
-    def why_unsupported(self, problem: Problem) -> str | None:
-        return self._absence or self._obstacle(problem) or self._kind.why_unsupported(self._kernel, problem)
+    def why_unsupported(self, case: Case) -> str | None:
+        if (variety := case.variety) is None or case.m >= 2**31 or case.n >= 2**31:
+            problem = Problem(case, self._arch)
+            return self._absence or _first_obstacle(problem) or self._kind.why_unsupported(self._kernel, problem)
+        reason, is_final = self._remembered.get(key := (variety, case.k)) or self._remember(key, case)
+        return reason if is_final else self._kind.why_unsupported(self._kernel, Problem(case, self._arch))
 
-    def _obstacle(self, problem: Problem) -> str | None:
-        if (variety := problem.case.variety) is None:
-            return _first_obstacle(problem)
-        if (key := (variety, problem.case.k)) not in self._obstacles:
-            if len(self._obstacles) >= _MAX_REMEMBERED:
-                self._obstacles.clear()
-            self._obstacles[key] = _first_obstacle(problem)
-        return self._obstacles[key]
+    def _remember(self, key: tuple[Variety, int], case: Case) -> _Remembered:
+        if len(self._remembered) >= _MAX_REMEMBERED:
+            self._remembered.clear()
+        problem = Problem(case, self._arch)
+        if reason := self._absence or _first_obstacle(problem):
+            found = _Remembered(reason, is_final=True)
+        elif self._kind.may_judge_by_m_or_n(self._kernel, problem):
+            found = _Remembered(None, is_final=False)
+        else:
+            found = _Remembered(self._kind.why_unsupported(self._kernel, problem), is_final=True)
+        return self._remembered.setdefault(key, found)
 
 
 def why_unsupported(case: Case, arch: str | None, kernel: KernelSpec = _PYTORCH) -> str | None:
     """Return the first reason why the case cannot run, or None. With no arch, check only what holds on every arch."""
-    problem = Problem(case, arch or CPU)
-    return next(_in_the_case(problem), None) if arch is None else Capability(arch, kernel).why_unsupported(problem)
+    if arch is None:
+        return next(_in_the_case(Problem(case, CPU)), None)
+    return Capability(arch, kernel).why_unsupported(case)
 
 
 def why_too_large(problem: Problem, memory_bytes: int) -> str | None:
@@ -59,8 +75,8 @@ def why_too_large(problem: Problem, memory_bytes: int) -> str | None:
     return f"needs {size_text(problem.footprint_bytes)}, and the device has {size_text(memory_bytes)}"
 
 
-def why_beyond_a_stand_in(problem: Problem) -> str | None:
-    if problem.case.flops <= STAND_IN_MAX_FLOPS and problem.footprint_bytes <= STAND_IN_MAX_BYTES:
+def why_beyond_a_stand_in(case: Case) -> str | None:
+    if case.flops <= STAND_IN_MAX_FLOPS and footprint_bytes_of(case) <= STAND_IN_MAX_BYTES:
         return None
     return (
         f"too large for a CPU that stands in for a GPU "

@@ -58,6 +58,13 @@ class KernelKind(ABC):
         """Return why the kernel cannot run a case that its arch could."""
         return None
 
+    def may_judge_by_m_or_n(self, spec: KernelSpec, problem: Problem) -> bool:
+        """Return whether `why_unsupported` may answer otherwise for a packed case with another m or n under 2^31.
+
+        Where it cannot, planning asks once for a whole sweep.
+        """
+        return True
+
     def environment(self, spec: KernelSpec) -> dict[str, str]:
         """Return the variables that the kernel's child must start with."""
         return {}

@@ -11,10 +11,8 @@ from rich.console import Console
 from farm.base.defaults import LOCAL
 from farm.base.errors import ExitCode
 from farm.base.text import count_of, duration_text, one_line, size_text
-from farm.gemm.archs import CPU
 from farm.gemm.capacity import capacity_of
-from farm.gemm.case import Case
-from farm.gemm.problem import Problem
+from farm.gemm.problem import footprint_bytes_of
 from farm.record.plan import ArchPlan, Plan, PlannedCase
 from farm.report.console import print_table
 
@@ -34,7 +32,7 @@ def _print_cases(plan: Plan, console: Console) -> list[str]:
     rows = []
     largest: dict[str, tuple[int, PlannedCase]] = {}  # by case id, those that are among the largest of some arch
     for arch in plan.archs:
-        memory = [_footprint_bytes(planned.case) for planned in arch.cases]
+        memory = [footprint_bytes_of(planned.case) for planned in arch.cases]
         for number in sorted(heapq.nlargest(_MAX_CASES, range(len(memory)), key=memory.__getitem__)):
             largest[arch.cases[number].case.case_id] = memory[number], arch.cases[number]
         for kernel in plan.kernels:
@@ -68,11 +66,6 @@ def _print_cases(plan: Plan, console: Console) -> list[str]:
     more = [f"and {count_of(others, 'smaller case')}: `farm cases` lists them all"]
     reasons = [line for arch in plan.archs for line in _reasons(arch)]
     return [*more * bool(others), "", *reasons]
-
-
-def _footprint_bytes(case: Case) -> int:
-    # A type has the same size on every arch, so any arch gives the same footprint.
-    return case.variety.footprint_bytes(case.m, case.n, case.k) if case.variety else Problem(case, CPU).footprint_bytes
 
 
 def _count_distinct(plan: Plan) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from farm.gemm.archs import CPU, is_arch, known_members, selects
 from farm.gemm.capacity import Capacity
 from farm.gemm.case import Case
-from farm.gemm.problem import Problem
 from farm.kernels.capability import Capability, why_beyond_a_stand_in, why_unsupported
 from farm.kernels.spec import KernelSpec
 from farm.record.fleet import ANY_GPU, Fleet
@@ -89,11 +88,10 @@ def _judge(
     shared: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}  # a million cases have a few answers
 
     def unsupported(case: Case) -> dict[str, str]:
-        problem = Problem(case, arch)
-        too_large = why_too_large(problem) if why_too_large else None
+        too_large = why_too_large(case) if why_too_large else None
         reasons: tuple[tuple[str, str], ...] = ()
         for name, capability in capabilities:
-            if why := capability.why_unsupported(problem) or too_large:
+            if why := capability.why_unsupported(case) or too_large:
                 reasons += ((name, why),)
         return shared[reasons] if reasons in shared else shared.setdefault(reasons, dict(reasons))
 

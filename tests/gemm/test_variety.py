@@ -11,6 +11,7 @@ import farm
 from farm.base.errors import InputError
 from farm.gemm.case import Case
 from farm.gemm.problem import Problem
+from farm.kernels.blas_paths import PATHS
 from farm.kernels.capability import Capability, why_unsupported
 from farm.kernels.spec import KernelSpec
 from farm.record.naming import UNNAMED
@@ -32,15 +33,16 @@ VALUES = {
     "init": ["positive", "wide"],
 }
 SIZES = [(5, 7, 3), (0, 2, 4), (2, 0, 0), (32, 48, 16), (16, 1, 2**40)]
+SIZES_WITH_ONE_K = [(32, 8, 16), (33, 48, 16), (2**31, 48, 16), (32, 2**31, 16), (64, 64, 16)]
 
 
-def twins():
+def twins(sizes=SIZES):
     """Yield each case as a sweep makes it, as a journal's reader does, and without a variety."""
     rng = random.Random(0)
     for _ in range(150):
         fields = {name: rng.choice(values) for name, values in VALUES.items() if rng.random() < 0.4}
         sample = Case(m=1, n=1, k=1, **fields)
-        for m, n, k in SIZES:
+        for m, n, k in sizes:
             yield sample.resized(m, n, k), Case(m=m, n=n, k=k, **fields), Case(m=m, n=n, k=k, offset_a=0, **fields)
 
 
@@ -56,14 +58,15 @@ def test_a_case_is_the_same_with_and_without_a_variety():
         assert all_about(pickle.loads(pickle.dumps(resized))) == all_about(alone)
 
 
-@pytest.mark.parametrize("arch", ["cpu", "gfx942", "gfx1100"])
+@pytest.mark.parametrize("arch", ["cpu", "gfx942", "gfx1100", "sm90"])
 def test_what_is_remembered_of_a_variety_gives_each_of_its_cases_its_own_reason(arch):
-    capability = Capability(arch, KernelSpec(name="torch"))
-    reasons = [
-        (capability.why_unsupported(Problem(one, arch)), why_unsupported(alone, arch)) for one, _, alone in twins()
-    ]
-    assert all(remembered == fresh for remembered, fresh in reasons)
-    assert len(set(reasons)) > 3
+    cases, reasons = list(twins(SIZES + SIZES_WITH_ONE_K)), set()
+    for kernel in (KernelSpec(name=name) for name, path in PATHS.items() if path.exists_on(arch)):
+        capability = Capability(arch, kernel)
+        for one, _, alone in cases:
+            reasons.add(fresh := why_unsupported(alone, arch, kernel))
+            assert capability.why_unsupported(one) == fresh, (kernel.name, one.label)
+    assert len(reasons) > 3
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from heapq import nsmallest
 from farm.gemm.case import Case
 from farm.gemm.features import FEATURES, features_not_taken
 from farm.gemm.hints import NO_HINTS, Hints
-from farm.gemm.problem import Problem
 from farm.kernels.capability import why_beyond_a_stand_in, why_unsupported
 from farm.record.attempt import Attempt, Verdict
 from farm.record.failures import Failure, size_of
@@ -33,7 +32,7 @@ class Bench:
     def can_run(self, case: Case, kernel: str) -> bool:
         if any(FEATURES[name](case) for name in self._not_taken[kernel]):
             return False
-        is_too_large = self.plan.simulated and why_beyond_a_stand_in(Problem(case, self.arch))
+        is_too_large = self.plan.simulated and why_beyond_a_stand_in(case)
         return not (is_too_large or why_unsupported(case, self.arch, self._kernels[kernel]))
 
     def is_known(self, case: Case, attempt: Attempt) -> bool:
