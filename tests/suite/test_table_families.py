@@ -211,6 +211,13 @@ geam_ex,N,N,2,3,4,0,5, 1.5, 4
     assert "bench.out: skipped 1 record of geam_ex, which is not a GEMM" in suite.notices
 
 
+def test_a_benchs_results_give_the_same_cases_after_their_titles_were_reworded(write):
+    row = "\ngemm,f32_r,f32_r,N,T,24,16,8,1.5\n"
+    printed = load(write("a.csv", "function,a_type,compute_type,transA,transB,M,N,K,rocblas-Gflops" + row))
+    reworded = load(write("b.csv", "Function,A Type,Compute Type,Trans A,Trans B,M,N,K,Rocblas Gflops" + row))
+    assert labels(reworded) == labels(printed) == ["f32 NT 24x16x8 init=int"]
+
+
 def test_cutlass_results_at_the_end_of_its_output(write):
     text = "       Arguments: --m=24 --n=8\n" * 200 + "CSV Results:\n\n" + cutlass("f16:row", "f16:row", "f16:column")
     assert labels(load(write("profiler.log", text))) == ["f16 TT 24x8x64"]

@@ -15,17 +15,23 @@ from farm.suite.importers.tables.sheet import Sheet
 from farm.suite.supplied import COLUMN, ORDER
 
 _ROCBLAS, _HIPBLASLT = "rocblas_gflops", "hipblaslt_gflops"
+_REWORDED = {"trans_a": "transa", "trans_b": "transb"}
 _COMPLEX = re.compile(r"\(\s*([^:,\s]+)\s*[:,]\s*([^:,\s]+)\s*\)")  # rocblas-bench prints 1 + 2i as (1: 2)
 _GEMM_FUNCTION = re.compile(r"matmul|(rocblas_)?[hsdcz]?gemm(_\w+)?")
 
 
 def has_records(sheet: Sheet) -> bool:
-    return {"compute_type", "a_type", "transa"} <= set(sheet.titles)
+    return {"compute_type", "a_type", "transa"} <= set(_titles_as_printed(sheet))
+
+
+def _titles_as_printed(sheet: Sheet) -> list[str]:
+    """Return the titles as a bench prints them, if someone has since written `Trans A` for `transA`."""
+    return [_REWORDED.get(title, title) for title in sheet.titles] if _recognises(sheet) else sheet.titles
 
 
 def record_columns(sheet: Sheet) -> Columns:
     columns = Columns()
-    for index, title in enumerate(sheet.titles):
+    for index, title in enumerate(_titles_as_printed(sheet)):
         if (key := "rotating" if title == "rotating_buffer" else usual_spelling(title)) in READ_KEYS:
             columns.take(key, index, sheet.titles, sheet.header)
         elif key:
