@@ -13,6 +13,7 @@ from farm.kernels.spec import without_build
 from farm.record.attempt import Verdict
 from farm.report.findings.hunt import hunt_paths, hunt_text, replay_notes
 from farm.results.compare.types import Change
+from farm.results.summary.triage import symptom_detail
 from farm.results.summary.types import Counts, FailureGroup, PathCoverage, Result, Summary, Workload
 from farm.store.runs import work_of
 
@@ -235,7 +236,14 @@ def group_title(group: FailureGroup, summary: Summary) -> str:
     kernel = ["with", group.kernel] if len(summary.kernels) > 1 else []
     where = " ".join(["/".join(group.dtypes), "/".join(group.layouts), "on", group.arch, *kernel])
     blame = f"{group.blame} {group.culprit}" if group.culprit else group.blame
-    return f"{count_of(group.size, 'case')} failed ({where}); {group.symptom}; blame: {blame}"
+    return f"{count_of(group.size, 'case')} failed ({where}); {_symptom_text(group, summary)}; blame: {blame}"
+
+
+def _symptom_text(group: FailureGroup, summary: Summary) -> str:
+    """Give a symptom with the smallest case's numbers. The group's own has an N for each, which reads as a size."""
+    smallest = summary.smallest_of(group)
+    own = ": ".join(filter(None, (smallest.verdict, symptom_detail(smallest))))
+    return own if own == group.symptom or group.size == 1 else f"{own}, in the smallest"
 
 
 def can_resume(summary: Summary) -> bool:

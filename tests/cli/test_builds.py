@@ -88,6 +88,8 @@ def test_one_run_says_what_broke_what_slowed_and_which_file_changed(suite):
         assert {"path": str(file), "id": build_id_of(file), "found_in": str(file.parent)} in path["libraries"]
     assert "libmine" in [one["key"] for one in summary["comparison"]["environment"]]
     assert "the builds gave the same bits in 2 cases" in ran.stdout
+    markdown = Path("run/summary.md").read_text()
+    assert ("## Builds side by side" in markdown, "## Speeds side by side" in markdown) == (True, False)
     (slower,) = (one for one in summary["comparison"]["results"] if one["name"] == "wide")
     before_ns, after_ns = slower["counters"]["cpu_time_ns"]
     assert after_ns > before_ns

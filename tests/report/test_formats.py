@@ -84,6 +84,14 @@ def test_failures_are_grouped_by_cause_largest_first_each_with_its_smallest_case
     ]
 
 
+@pytest.mark.parametrize(("size", "symptom"), [(1, "error: status 7"), (2, "error: status 7, in the smallest")])
+def test_a_groups_title_has_numbers_and_no_placeholders(size, symptom):
+    summary = summary_of(*[V.ERROR] * size, reason="status 7")
+    assert summary.failure_groups[0].symptom == "error: status N"
+    assert f"; {symptom}; " in screen(summary)
+    assert f"; {symptom}; " in REPORTS["summary.md"](summary)
+
+
 def test_metrics_count_every_verdict_and_cap_the_cases_failures_first(monkeypatch):
     monkeypatch.setattr(metrics, "MAX_CASES_WITH_SERIES", 2)
     summary = summary_of(V.CRASHED, V.PASSED, V.PASSED, V.PASSED)
