@@ -7,12 +7,12 @@ import click
 
 from farm.cli.finish import finish, launcher_from
 from farm.cli.notifying import FinishesARun
-from farm.cli.options import head_option, reconnect_option, runs_dir_option, upload_option
+from farm.cli.options import job_head_option, reconnect_option, runs_dir_option, upload_option
 
 
 @click.command(cls=FinishesARun)
 @click.argument("run", default="latest")
-@head_option
+@job_head_option
 @click.option("--out", type=click.Path(path_type=Path), help="The local run folder. [default: RUNS_DIR/RUN_ID]")
 @runs_dir_option
 @upload_option

@@ -3,12 +3,12 @@
 import click
 
 from farm.base.errors import InputError
-from farm.cli.options import head_option
+from farm.cli.options import job_head_option
 
 
 @click.command()
 @click.argument("run")
-@head_option
+@job_head_option
 def cancel(run: str, address: str | None) -> None:
     """Stop a run on a cluster's head, and wait until it has stopped.
 

@@ -26,7 +26,7 @@ def history(folder: Path | None, runs_dir: Path, head_url: str | None, as_json: 
     """Show which cases changed speed or began to fail, in which run, and what else changed then.
 
     It finds both sudden steps and slow drift. FOLDER holds run folders, and defaults to the runs folder. The command
-    exits with 0 whatever it finds; use `farm compare` to fail a CI job.
+    exits with 0 whatever it finds; use `farm submit --baseline` or `farm compare` to fail a CI job.
     """
     from farm.pool.jobs_address import is_url
     from farm.report.console import plain_console

@@ -78,6 +78,6 @@ def main() -> None:
     """Check and time suites of matrix multiplications, on this machine or on a Ray cluster of GPUs.
 
     \b
-    Exit codes: 0 every case ran and was right, 1 a case failed or regressed, 2 bad usage or input,
-    3 the run is incomplete, 130 it was interrupted.
+    Exit codes: 0 every case ran and was right, 1 a case failed or regressed,
+    2 bad usage or input, 3 the run is incomplete, 130 it was interrupted.
     """

@@ -8,7 +8,7 @@ def node() -> None:
     """Make this machine a node of a Ray cluster."""
 
 
-@node.command()
+@node.command(short_help="Offer this machine's GPUs to a cluster")
 @click.option("--head", is_flag=True, help="Start a new cluster.")
 @click.option("--address", metavar="HOST:PORT", help="Join the cluster whose head is there; the port is usually 6379.")
 @click.option(

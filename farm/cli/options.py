@@ -62,7 +62,10 @@ runs_dir_option = click.option(
     help="The folder that holds run folders.",
 )
 workers_option = click.option(
-    "--workers", type=click.IntRange(1, 100_000), metavar="N", help="Use N devices per arch, or N shares of a CPU."
+    "--workers",
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    help="Use at most N devices per arch, or divide a CPU into N shares.",
 )
 wait_option = click.option(
     "--wait-for-nodes",
@@ -89,6 +92,12 @@ head_option = click.option(
     metavar="URL",
     help="Use the runs folder of the head at http://HEAD:8265, or with 'local', this machine's. [default: "
     "FARM_ADDRESS, then RAY_ADDRESS, then local]",
+)
+job_head_option = click.option(
+    "--address",
+    metavar="URL",
+    help="The head that has the run, as http://HEAD:8265. [default: FARM_ADDRESS, then RAY_ADDRESS, then the "
+    "head that RUN's local folder records]",
 )
 named_head_option = click.option(
     "--address",

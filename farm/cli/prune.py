@@ -13,7 +13,12 @@ from farm.cli.options import Duration, named_head_option, runs_dir_option
 
 @click.command()
 @click.option("--older-than", type=Duration(), help="Remove only runs that began longer ago than this, such as 90d.")
-@click.option("--keep", type=click.IntRange(min=1), metavar="N", help="Keep the newest N runs of each suite and arch.")
+@click.option(
+    "--keep",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Keep the newest N runs that have the same suites and archs.",
+)
 @click.option("--include-tagged", is_flag=True, help="Remove tagged runs too.")
 @click.option("--dry-run", is_flag=True, help="List the runs that would be removed, and remove nothing.")
 @named_head_option

@@ -34,7 +34,8 @@ from farm.cli.run_options import run_options
 def qualify(**options: Any) -> None:
     """Run the same suite on every device, and report each that is wrong or slower than the others of its model.
 
-    The suite defaults to `all`. The command exits with 1 if a device is reported or a case fails.
+    The suite defaults to `all`. The command exits with 1 if a device is reported or a case fails, and with 3 if a
+    device could not be used.
     """
     from farm.record.request import Request
 

@@ -35,7 +35,8 @@ from farm.cli.options import (
 def resume(run: str, runs_dir: Path, **options: Any) -> None:
     """Run the cases that a run has not finished, and add them to its folder.
 
-    RUN is a run folder, a run id, a tag or 'latest'. The original suite and kernel files are not needed.
+    RUN is a run folder, a run id, a tag or 'latest', the default. The original suite and kernel files are not
+    needed.
     """
     from farm.launch.lookup import head_that_has, local_run
 

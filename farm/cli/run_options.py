@@ -28,8 +28,8 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 strict_option = click.option(
     "--strict",
     is_flag=True,
-    help="Also exit with 3 if a kernel ran nothing on an arch, or if a comparison could judge fewer than half of "
-    "its timed cases.",
+    help="Also exit with 3 if a kernel ran nothing on an arch, a build did not load its own libraries, or a "
+    "comparison could judge fewer than half of its timed cases.",
 )
 _OPTIONS = (
     click.option(
@@ -118,7 +118,9 @@ _OPTIONS = (
         "--time-budget",
         type=Duration(),
         default=defaults.TIME_BUDGET_S,
-        help="Take fewer timing samples rather than spend longer than this on one case.",
+        show_default=False,
+        help="Take fewer timing samples rather than spend longer than this on one case. "
+        f"[default: {defaults.TIME_BUDGET_S:g}s]",
     ),
     click.option(
         "--rotating",
@@ -158,14 +160,18 @@ _OPTIONS = (
         type=Duration(allow_zero=True),
         default=defaults.EXPLAIN_BUDGET_S,
         envvar="FARM_EXPLAIN_BUDGET",
-        help="After the verdict, spend up to this long on shrinking failures and finding their triggers; 0 does not.",
+        show_default=False,
+        help="After the verdict, spend up to this long per arch on shrinking failures and finding their triggers; 0 "
+        f"turns that off. [default: FARM_EXPLAIN_BUDGET, then {defaults.EXPLAIN_BUDGET_S:g}s]",
     ),
     exclude_device_option,
     click.option(
         "--node-timeout",
         type=Duration(),
         default=defaults.NODE_TIMEOUT_S,
-        help="Give a node's cases to others when it has been silent for this long.",
+        show_default=False,
+        help="Give a node's cases to others when it has been silent for this long. "
+        f"[default: {defaults.NODE_TIMEOUT_S:g}s]",
     ),
 )
 
@@ -181,14 +187,15 @@ _BASELINE_OPTIONS = (
         "--build",
         multiple=True,
         metavar="NAME[:KEY=VALUE]",
-        help="Run every kernel under this build too, and compare later builds with the first. KEY is an environment "
-        "variable, or 'python'. Repeatable; a repeated name adds to its build.",
+        help="Run every kernel under each build that you name, and compare later builds with the first. KEY is an "
+        "environment variable, or 'python'; NAME alone changes nothing. Repeatable; a repeated name adds to its build.",
     ),
     click.option(
         "--baseline",
         metavar="RUN",
-        help="Compare with this run, and time again each case that looks slower. 'latest' means the last complete "
-        "run of the same suites, and 'accepted' the times that `farm accept` last accepted.",
+        help="Compare with this run, and time again each case that looks slower. 'accepted' means the times that "
+        "were last accepted, and suits a nightly. 'latest' means the earlier run that fits best, which is usually the "
+        "last whole run of the same suites.",
     ),
     threshold_option,
     click.option(

@@ -22,8 +22,8 @@ from farm.cli.options import head_option, runs_dir_option
 def show(run: str, runs_dir: Path, address: str | None, as_json: bool, wanted: str | None) -> None:
     """Print a run's summary again, and exit with the run's exit code.
 
-    RUN is a run folder, a run id, a tag or 'latest'. The summary is replayed from the journal, so a run that
-    was killed, or is still going, can be shown too.
+    RUN is a run folder, a run id, a tag or 'latest', the default. The summary is replayed from the journal, so a
+    run that was killed, or is still going, can be shown too.
     """
     from farm.launch.lookup import local_run
     from farm.report.console import plain_console, print_summary
