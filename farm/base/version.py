@@ -1,6 +1,6 @@
 """This module holds the version of farm, and the version of each file format that users store."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 # Raise a number when a reader of the old layout would misread the new one. tests/fixtures has a sample of each.
 SUITE_FORMAT = 1

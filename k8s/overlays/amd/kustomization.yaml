@@ -6,7 +6,7 @@ namespace: farm
 images:
   - name: farm  # built from deploy/Dockerfile
     newName: registry.example.com/farm
-    newTag: 0.2.0
+    newTag: 0.3.0
 
 # Suites, kernels and known bugs of your own, from this folder. The CronJobs find them in /files.
 # configMapGenerator:
