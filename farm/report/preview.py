@@ -11,6 +11,7 @@ from rich.console import Console
 from farm.base.defaults import LOCAL
 from farm.base.errors import ExitCode
 from farm.base.text import count_of, duration_text, one_line, size_text
+from farm.gemm.archs import KNOWN_ARCHS, advice_on_arch, is_arch
 from farm.gemm.capacity import capacity_of
 from farm.gemm.problem import footprint_bytes_of
 from farm.record.plan import ArchPlan, Plan, PlannedCase
@@ -22,7 +23,7 @@ _MAX_REASONS = 10
 
 def print_plan(plan: Plan, notices: Sequence[str], console: Console) -> None:
     lines = _print_cases(plan, console) if plan.suites else []
-    notes = [f"note: {notice}" for notice in notices]
+    notes = [f"note: {notice}" for notice in (*notices, *_unknown_archs(plan))]
     for line in (*lines, *_hunt(plan), *notes, *_warnings(plan), "Dry run: nothing was started."):
         console.print(one_line(line, limit=1000), soft_wrap=True)
 
@@ -80,6 +81,13 @@ def _hunt(plan: Plan) -> Iterator[str]:
         kernels = ", ".join(kernel.name for kernel in plan.kernels)
         when = "After the suites, the run" if plan.suites else "The run"
         yield f"{when} would hunt for {duration_text(hunt_s)} on {archs} with {kernels}."
+
+
+def _unknown_archs(plan: Plan) -> Iterator[str]:
+    """Yield a note for each arch that may be a typo. A dry run asks no device, so nothing else would show one."""
+    for arch in plan.archs:
+        if is_arch(arch.arch) and arch.arch not in KNOWN_ARCHS:
+            yield f"{arch.arch} is no arch that farm knows; {advice_on_arch(arch.arch)}"
 
 
 def _warnings(plan: Plan) -> Iterator[str]:

@@ -217,6 +217,13 @@ def test_a_dry_run_needs_no_device_and_writes_nothing(write):
     assert [line.split()[0] for line in done.stdout.splitlines()[1:4]] == ["gfx90a", "gfx1201", "gfx1200"]
     assert "gfx90a: 4 cases unsupported: gfx90a has no TF32" in done.stdout
     assert [path.name for path in Path().iterdir()] == ["s.yaml"]
+    assert "no arch that farm knows" not in done.stdout
+
+
+def test_a_dry_run_doubts_an_arch_that_may_be_misspelt():
+    done = invoke("submit", "--suite", "smoke", "--arch", "gfx924", "--dry-run")
+    assert done.exit_code == 0
+    assert "note: gfx924 is no arch that farm knows; did you mean 'gfx942'?" in done.stdout
 
 
 @pytest.mark.parametrize(
