@@ -120,7 +120,7 @@ class Bisector:
             compared = self._compare(base, index, tracked, explains)
             verdicts = [_verdict_on(one, compared) for one in tracked]
             verdict: StepVerdict = "bad" if "bad" in verdicts else "unclear" if "unclear" in verdicts else "good"
-            reason = f"{verdicts.count(verdict):,} of {count_of(len(verdicts), 'case')}"
+            reason = f"{verdict} in {verdicts.count(verdict):,} of {count_of(len(verdicts), 'case')}"
             if compared.cannot_start:
                 verdict, reason = "cannot_start", compared.cannot_start[1]
             self._note(base, index, verdict, reason, compared)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from farm.base.frozen import Frozen
-from farm.base.text import one_line
+from farm.base.text import count_of, one_line
 
 Check = Literal["guards", "guard_pages", "probe", "sample", "reference", "repeat", "timed", "last_timed", "graph"]
 
@@ -145,7 +145,7 @@ class ValidationReport(Frozen):
             "cause": self.cause or self._without_a_cause(),
             "checks": f"{', '.join(outcomes)}; {self.launches} launches",
             "repeats": "not bit for bit the same" if self.deterministic is False else None,
-            "error / bound": f"{self.error_over_bound:.3g} at most, in {self.elements_checked:,} elements",
+            "error / bound": f"{self.error_over_bound:.3g} at most, in {count_of(self.elements_checked, 'element')}",
             "allowance": None if self.allowance_used is None else f"{self.allowance_used:.0%} of it used",
             "guards": "; ".join((*self.guard_violations, *self.stray_reads)),
             "launch": self.launch,

@@ -163,7 +163,8 @@ def _print_counts(summary: Summary, console: Console) -> None:
     verdicts = wording.verdicts_to_show(summary)
     compares = len(summary.kernels) > 1 or any(path.fell_back for path in summary.paths)
     # The comparison gives the speeds of one kernel's builds.
-    columns = 1 if wording.compares_builds_of_one_kernel(summary) else 2
+    has_speeds = any(one.time_s for one in summary.results) and not wording.compares_builds_of_one_kernel(summary)
+    columns = compares + has_speeds
     rows = []
     for path in summary.paths:
         results = summary.results_of(path.arch, path.kernel)

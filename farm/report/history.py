@@ -1,8 +1,9 @@
 """Prints the answer of `farm history`: either the overview, or the trend of one case."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
+from typing import cast
 
 from rich.console import Console
 from rich.text import Text
@@ -172,7 +173,8 @@ def _print_case(case: CaseHistory, history: History, console: Console) -> None:
     _say(console, f"{case.title} [{case.case_id}] on {case.arch} with {case.kernel}", "bold")
     for place, trend in enumerate(case.trends):
         against = f", {percent_text(trend.ratio)} against {_base_text(history)}" if trend.ratio else ""
-        device = f"{trend.likeness['model']} ({trend.likeness['compute_units']} compute units)"
+        units = count_of(cast(int, trend.likeness["compute_units"]), "compute unit")
+        device = f"{trend.likeness['model']} ({units})"
         latest = f"the median of the latest runs is {time_text(trend.time_s)}"
         _say(console, f"  {device}, {count_of(trend.runs, 'run')}: {latest}{against}")
         times_s = [point.time_s for point in case.points if point.trend == place and point.time_s]
@@ -207,6 +209,9 @@ def _print_case(case: CaseHistory, history: History, console: Console) -> None:
             for one in reversed(case.points)
         ]
         _print_rows(console, ("run", "verdict", "time", "device", ""), rows, _MAX_POINTS)
+    elif not case.trends:
+        verdicts = Counter(point.verdict for point in case.points).most_common()
+        _say(console, "  never timed: " + ", ".join(f"{verdict} in {count_of(n, 'run')}" for verdict, n in verdicts))
 
 
 def _sparkline(times_s: Sequence[float], threshold_percent: float, *, plain: bool) -> str:

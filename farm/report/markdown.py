@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from farm.base.text import size_text
-from farm.kernels.spec import without_build
 from farm.report import comparison as changes
 from farm.report import wording
 from farm.report.acceptances import ACCEPTANCES_TITLE, acceptance_lines
@@ -106,7 +105,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
         ],
     )
     yield bullets(wording.FELL_BACK_TITLE, wording.fallbacks(summary))
-    if len(set(map(without_build, summary.kernels))) > 1:  # builds of one kernel have had their own table
+    if summary.kernels[1:] and not wording.compares_builds_of_one_kernel(summary):  # builds have their own table
         yield table("Speeds side by side", ("arch", "case", *summary.kernels), list(_side_by_side(summary)))
     yield table(wording.CLOSEST_TITLE, wording.CLOSEST_HEADER, wording.closest_rows(summary))
     yield bullets("Known bugs", [f"{result.title}: {result.reason}" for result in summary.results if result.known_bug])

@@ -56,6 +56,14 @@ def test_it_says_when_a_case_broke_and_what_changed(runs):
         assert "[red]qkv\\x1b[2J" in screen
 
 
+def test_among_many_cases_of_one_name_one_that_was_never_timed_gives_its_verdicts(tmp_path, monkeypatch):
+    monkeypatch.setattr("farm.report.history._MAX_CASES_WITH_POINTS", 0)
+    for day, verdict in enumerate((Verdict.CRASHED, Verdict.MISMATCH, Verdict.MISMATCH)):
+        write_run(tmp_path / str(day), day, verdict)
+    screen = invoke("history", tmp_path, "--case", CASES[0].case.case_id).stdout
+    assert "  never timed: mismatch in 2 runs, crashed in 1 run" in screen
+
+
 def test_steps_and_drift_are_printed(tmp_path):
     times_s = np.full((40, 10), 2e-3)
     times_s[30:, 0] *= 1.5
