@@ -10,7 +10,7 @@ from farm.record.attempt import Verdict
 from farm.report.profiling import count_text
 from farm.report.wording import WITH_CAVEATS
 from farm.results.compare.types import CaseChange, Change, Comparison, Total
-from farm.results.summary.caveats import mostly_unjudged
+from farm.results.summary.caveats import why_it_says_little
 
 # The most urgent change comes first. `same` and `incomparable` get no row of their own.
 _WORTH_A_ROW = (Change.BROKEN, Change.SLOWER, Change.MISSING, Change.FIXED, Change.FASTER, Change.UNCLEAR, Change.NEW)
@@ -25,7 +25,7 @@ class Table(NamedTuple):
 
 
 def headline(comparison: Comparison) -> str:
-    caveat = mostly_unjudged(comparison)
+    caveat = why_it_says_little(comparison)
     status = _STATUS[comparison.exit_code] + WITH_CAVEATS * bool(caveat and not comparison.exit_code)
     return f"{status}: {counts_text(comparison)}" + (f"; {caveat}" if caveat else "")
 

@@ -45,6 +45,8 @@ def test_a_nightly_finds_its_baseline_and_names_the_case_that_slowed(write):
     again = invoke("submit", "--rerun-failed", "latest")
     assert (again.exit_code, "failed because of a regression" in again.output) == (1, True)
     assert invoke("compare", "latest", "good", "--threshold", 500).exit_code == 0
+    plain, strict = (invoke("compare", "good", "good", *flag) for flag in ([], ["--strict"]))
+    assert (plain.exit_code, strict.exit_code, "was compared with itself" in plain.stdout) == (0, 3, True)
     assert invoke("compare", "good", "nonesuch").exit_code == 2
 
 

@@ -17,7 +17,7 @@ from farm.report.html.changes import judged_text, total_text
 from farm.report.html.parts import FAILED, REGRESSION, TONES, Link, Listing, cases_href
 from farm.report.html.problems import Problem
 from farm.results.compare.types import Change, Comparison
-from farm.results.summary.caveats import idle_kernels, mostly_unjudged
+from farm.results.summary.caveats import idle_kernels, why_it_says_little
 from farm.results.summary.types import Summary
 
 _MAX_LINES = 3
@@ -60,7 +60,7 @@ def facts(summary: Summary, exit_code: ExitCode) -> list[tuple[str, object]]:
 
 def caveats(summary: Summary, comparison: Comparison | None) -> Listing:
     lines = [wording.SIMULATED if summary.simulated else None, *summary.caveats]
-    lines.append(mostly_unjudged(comparison) if comparison else None)
+    lines.append(why_it_says_little(comparison) if comparison else None)
     return Listing("What this verdict does not vouch for", list(dict.fromkeys(filter(None, lines))))
 
 
@@ -122,7 +122,7 @@ def what_changed(summary: Summary, comparison: Comparison | None) -> Answer:
     headline: str | Link
     if regressions := len(comparison.regressions):
         tone, headline = "bad", Link(count_of(regressions, "regression"), cases_href(change=REGRESSION))
-    elif comparison.exit_code or mostly_unjudged(comparison):
+    elif comparison.exit_code or why_it_says_little(comparison):
         tone, headline = "warn", "Too little was compared to tell"
     elif unclear := counts.get(Change.UNCLEAR):
         tone, headline = "warn", f"No regression, but {unclear:,} unclear"

@@ -27,8 +27,10 @@ def judged_and_timed(comparison: Comparison) -> tuple[int, int]:
     return sum(one.change not in _UNJUDGED for one in timed), len(timed)
 
 
-def mostly_unjudged(comparison: Comparison) -> str | None:
-    """Return a sentence if the comparison could judge under half of the new run's timed cases."""
+def why_it_says_little(comparison: Comparison) -> str | None:
+    """Return a sentence if the comparison is of a run with itself, or could judge under half of its timed cases."""
+    if comparison.base_run_id == comparison.new_run_id and not comparison.base_build:
+        return f"run {comparison.new_run_id} was compared with itself"
     judged, timed = judged_and_timed(comparison)
     if 2 * judged >= timed:
         return None
@@ -36,7 +38,7 @@ def mostly_unjudged(comparison: Comparison) -> str | None:
 
 
 def strictly(comparison: Comparison) -> Comparison:
-    """Return the comparison as `--strict` sees it: incomplete if it passed but left most cases unjudged."""
-    if comparison.exit_code or not mostly_unjudged(comparison):
+    """Return the comparison as `--strict` sees it: incomplete if it passed but says little."""
+    if comparison.exit_code or not why_it_says_little(comparison):
         return comparison
     return comparison.model_copy(update={"exit_code": ExitCode.INCOMPLETE})

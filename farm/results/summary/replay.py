@@ -31,7 +31,7 @@ from farm.results.compare.changes import compare
 from farm.results.compare.readings import readings_of
 from farm.results.compare.types import Comparison
 from farm.results.summary.build_files import builds_in_doubt, mixed_files, why_a_build_is_absent
-from farm.results.summary.caveats import idle_kernels, mostly_unjudged, strictly
+from farm.results.summary.caveats import idle_kernels, strictly, why_it_says_little
 from farm.results.summary.cliffs import confirmed_cliffs
 from farm.results.summary.coverage import coverage, with_agreement, with_paired_speeds
 from farm.results.summary.findings import findings_of, with_findings
@@ -156,7 +156,7 @@ class _Replay:
             for arch, sentence in idle_kernels(paths, None if plan.suites else hunt).items()
             if arch not in gaps
         }
-        unjudged = comparison and mostly_unjudged(comparison)
+        unjudged = comparison and why_it_says_little(comparison)
         doubts = doubts_about_builds(comparison) if comparison else []
         doubts = doubts or [
             doubt

@@ -81,7 +81,8 @@ def night(unclear):
 @pytest.mark.parametrize(("unclear", "strict_code"), [(2, 0), (3, 3), (4, 3)])
 def test_a_comparison_that_judged_under_half_says_so_and_strict_makes_it_exit_3(tmp_path, unclear, strict_code):
     plan = plan_of(gfx942=CASES)
-    baseline = {"baseline": replay_readings(plan, night(0))}
+    earlier = plan.model_copy(update={"run_id": "earlier"})
+    baseline = {"baseline": replay_readings(earlier, night(0))}
     lenient, strict = (
         summarise(plan_of(flags={"strict": flag}, gfx942=CASES).model_copy(update=baseline), night(unclear))
         for flag in (False, True)
@@ -89,8 +90,8 @@ def test_a_comparison_that_judged_under_half_says_so_and_strict_makes_it_exit_3(
     caveat = f"the comparison could judge only {4 - unclear} of 4 timed cases"
     assert (lenient.exit_code, strict.exit_code, caveat in headline(lenient)) == (0, strict_code, bool(strict_code))
 
-    for name, events in (("base", night(0)), ("new", night(unclear))):
-        with closing(JournalWriter.create(tmp_path / name, plan)) as journal:
+    for name, its_plan, events in (("base", earlier, night(0)), ("new", plan, night(unclear))):
+        with closing(JournalWriter.create(tmp_path / name, its_plan)) as journal:
             journal.append(*events)
     plain, strictly = (invoke("compare", tmp_path / "base", tmp_path / "new", *flag) for flag in ([], ["--strict"]))
     assert (plain.exit_code, strictly.exit_code) == (0, strict_code)
