@@ -54,6 +54,7 @@ def test_check_leaves_the_callers_torch_as_it_was():
     assert torch.equal(torch.random.get_rng_state(), state)
 
 
+@pytest.mark.slow
 def test_submit_takes_a_function_and_returns_the_summary(write):
     write("mine.py", "import torch\ndef halves(gemm): gemm.out.copy_(gemm.lhs @ gemm.rhs / (1 + (gemm.case.m == 9)))")
     with pytest.MonkeyPatch.context() as patch:

@@ -26,6 +26,7 @@ gpu_timing.main([(32, 32, 32)])
 """
 
 
+@pytest.mark.slow
 def test_the_timing_step_runs_on_a_fake_gpu():
     done = Started(sys.executable, "-c", WITH_A_FAKE_TRITON, env=fake_gpus("gfx942"), cwd=ROOT).finish()
     assert done.exit_code == 0, done.output

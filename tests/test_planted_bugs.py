@@ -27,6 +27,7 @@ def fails(case, *bugs):
 
 
 @pytest.mark.parametrize("name", SURVIVABLE)
+@pytest.mark.slow
 def test_a_bug_fails_inside_its_trigger_and_passes_outside(name):
     bug, rng = BY_NAME[name], random.Random(name)
     for case in (bug.smallest_case, *islice(inside(bug, rng), 2)):

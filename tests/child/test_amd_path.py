@@ -31,11 +31,13 @@ def submit(write, environment, *flags, cases="{size: [96, 80, 112], dtype: [f32,
 
 
 @pytest.mark.parametrize("amdsmi_count", ["0", "8"])
+@pytest.mark.slow
 def test_gpus_are_counted_as_hip_sees_them(write, amdsmi_count):
     done, summary = submit(write, fake_gpus("gfx942") | {"FAKE_AMDSMI_COUNT": amdsmi_count}, "--no-timing")
     assert (done.exit_code, summary["archs"]) == (0, ["gfx942"]), done.output
 
 
+@pytest.mark.slow
 def test_the_checks_own_products_escape_ck_and_tunableop(write):
     # The reference runs on the device only where the host's sample is not the whole output.
     done, summary = submit(write, fake_gpus("gfx942"), "--kernel", "ck", "--kernel", "tunableop")
@@ -48,6 +50,7 @@ def test_the_checks_own_products_escape_ck_and_tunableop(write):
     assert script.index("library('ck')") > script.index("bound = ")
 
 
+@pytest.mark.slow
 def test_partitions_of_one_card_get_ids_of_their_own(write):
     environment = fake_gpus("gfx942", "gfx942") | {"FAKE_GPU_PARTITIONS": "1", "FARM_HOST": "box"}
     done = run_farm(

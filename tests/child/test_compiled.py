@@ -21,6 +21,7 @@ def kernel(gemm):
 """
 
 
+@pytest.mark.slow
 def test_a_wrong_compiler_fails_every_case_past_the_recompile_limit(write):
     suite = write("suite.yaml", "cases:\n  - {m: 4..15, n: 8, k: 8}\n")
     done = run_farm("submit", "--suite", suite, "--kernel", write("k.py", WRONG_COMPILER) + ":kernel", "--out", "run")
@@ -28,6 +29,7 @@ def test_a_wrong_compiler_fails_every_case_past_the_recompile_limit(write):
 
 
 @pytest.mark.parametrize("switch", ["TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE"])
+@pytest.mark.slow
 def test_a_switch_that_turns_compiling_off_makes_a_compiled_kernel_fall_back(write, monkeypatch, switch):
     monkeypatch.setenv(switch, "1")
     flags = ["--suite", write("suite.yaml", "cases: [{size: [4, 8, 8]}]"), "--no-timing", "--strict", "--out", "run"]

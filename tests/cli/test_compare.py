@@ -4,6 +4,8 @@ import json
 from itertools import groupby
 from pathlib import Path
 
+import pytest
+
 from tests.support.commands import fake_gpus, invoke, read_summary, run_farm
 
 KERNELS = """
@@ -50,6 +52,7 @@ def test_a_nightly_finds_its_baseline_and_names_the_case_that_slowed(write):
     assert invoke("compare", "good", "nonesuch").exit_code == 2
 
 
+@pytest.mark.slow
 def test_kernels_take_turns_and_a_gpu_gives_its_other_measures(write):
     write("k.py", KERNELS)
     action = "{name: hot, module: gst, target_stress: 5000000, beta: 0, matrix_size_a: 8, matrix_size_b: 8"

@@ -135,6 +135,7 @@ def test_rerun_failed_takes_the_failures_the_old_flags_and_the_mended_kernel(wri
     assert summary["suites"] == ["rerun-failed"]
 
 
+@pytest.mark.slow
 def test_qualify_names_the_wrong_device_and_the_slow_one(write):
     arguments = ["--suite", write("s.yaml", "cases: [{m: 1..3, n: 8, k: 8}]"), "--kernel", f"{KERNELS}:by_device"]
     arguments += ["--arch", "cpu", "--workers", 3, "--rotating", 0, "--samples", 5, "--soak", "0.2s", "--out", "run"]
@@ -162,6 +163,7 @@ def test_the_gpu_path_with_one_child_per_card(write):
     }
 
 
+@pytest.mark.slow
 def test_several_kernels_on_one_card_say_who_agrees_and_what_was_covered(write):
     suite = write(
         "s.yaml",
@@ -192,6 +194,7 @@ def test_a_journal_that_cannot_be_written_stops_the_run(write):
     assert invoke("show", "run").exit_code == 3
 
 
+@pytest.mark.slow
 def test_a_second_run_starts_with_what_took_longest_in_the_first(write):
     source = "import time\ndef run(gemm): time.sleep(gemm.case.m == 1); gemm.out.copy_(gemm.lhs @ gemm.rhs)"
     arguments = ["--suite", write("s.yaml", suite_of(large=9, slow=1)), "--kernel", write("k.py", source) + ":run"]

@@ -117,6 +117,7 @@ def test_a_size_past_31_bits_is_never_given_to_a_library_that_may_cut_it(write):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.slow
 def test_it_keeps_to_its_devices_share_of_the_cores(write, workers):
     share = max(1, len(os.sched_getaffinity(0)) // workers)
     asks = (

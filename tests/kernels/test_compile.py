@@ -75,6 +75,7 @@ def test_a_compile_that_hangs_ends_under_its_own_limit(write, monkeypatch):
     assert (outcome.verdict, outcome.reason) == ("timeout", "no answer within 0.8 s, while it was compiling")
 
 
+@pytest.mark.slow
 def test_a_missing_compiler_is_one_message_and_no_failure(write):
     ran = submit(write, "[{m: 1..5}]", env={"CXX": "/no/such/g++"})
     assert ran.exit_code == 3

@@ -48,6 +48,7 @@ def every_case(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_the_header_describes_every_kind_of_case_and_so_does_a_script(every_case, kind):
     rng = random.Random(3)
     drawn = (KINDS[kind](rng) for _ in range(3000))
@@ -84,6 +85,7 @@ def test_a_planted_tail_bug_goes_from_source_to_a_finding_in_two_commands(write)
     assert subprocess.run([*script, "libmine.so"]).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_run_tells_declining_from_an_error_and_a_crash_and_holds_cases_back(write):
     body = """if (g->m == 2) return snprintf(g->message, 256, "too thin"), FARM_DECLINED;
               if (g->m == 3) return snprintf(g->message, 256, "no workspace \\xff"), -1;
@@ -128,6 +130,7 @@ def test_declared_numerics_count_in_a_check_and_in_a_script(write):
         (function("return 0;", "__attribute__((constructor)) void die(void) { abort(); }"), (), "ended the process"),
     ],
 )
+@pytest.mark.slow
 def test_what_is_missing_is_one_message_before_anything_runs(write, source, flags, says):
     build("int helper(void) { return 0; }", write("elsewhere/libhelper.so", ""))
     if source:

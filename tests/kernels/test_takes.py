@@ -41,6 +41,7 @@ def passed(write, *flags):
     return " ".join(done.output.split()), names
 
 
+@pytest.mark.slow
 def test_cases_are_held_back_and_the_summary_says_what_to_declare(write):
     output, names = passed(write)
     assert (len(names["torch"]), names["k:old"], names["k:newer"]) == (5, {"plain"}, {"plain", "offsets", "separate_c"})
@@ -48,6 +49,7 @@ def test_cases_are_held_back_and_the_summary_says_what_to_declare(write):
     assert "or pass --takes extremes,offsets,separate_c,strides" in output
 
 
+@pytest.mark.slow
 def test_the_flag_adds_to_what_each_kernel_declares(write):
     _, names = passed(write, "--takes", "Extremes, strides")
     assert (names["k:old"], len(names["k:newer"])) == ({"plain", "strides"}, 5)

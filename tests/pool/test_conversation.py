@@ -129,6 +129,7 @@ def gpu_whose_profiler(write, fault):
 
 
 @pytest.mark.parametrize("fault", ["hangs at start 1", "crashes at start 2", "raises at stop 3"])
+@pytest.mark.slow
 def test_a_profiler_that_fails_costs_no_case(write, monkeypatch, fault):
     monkeypatch.setattr(conversation, "PROFILER_TIMEOUT_S", 3)
     with gpu_whose_profiler(write, fault) as gpu:

@@ -61,6 +61,7 @@ def test_a_failure_gets_its_smallest_case_its_trigger_and_its_cause():
         (lambda c: True, "f32 NN 1x1x1", "every case that was tried fails; any layout"),
     ],
 )
+@pytest.mark.slow
 def test_the_known_bug_entry_matches_the_trigger_and_nothing_else(write, trigger, smallest, says):
     (finding,) = BuggyWorld(SUITE, Bug(trigger)).run().findings
     assert finding.trigger.startswith(says)
@@ -70,6 +71,7 @@ def test_the_known_bug_entry_matches_the_trigger_and_nothing_else(write, trigger
 
 
 @pytest.mark.parametrize("kinds", [("k dropped", "another batch"), (None, None)])
+@pytest.mark.slow
 def test_two_bugs_are_two_findings_even_if_they_look_alike(kinds):
     findings = BuggyWorld(SUITE, TAIL._replace(kind=kinds[0]), BATCH._replace(kind=kinds[1])).run().findings
     assert list(map(smallest_of, findings)) == ["bf16 NN 65x1x33", "f32 NT 1x5x1 batch=2"]
@@ -202,6 +204,7 @@ def test_when_the_time_runs_out_the_finding_says_so_and_its_entry_is_no_wider_th
 
 
 @pytest.mark.parametrize("experiments", [60, 200])
+@pytest.mark.slow
 def test_a_killed_run_has_its_verdict_and_its_resume_repeats_no_experiment(experiments):
     whole, world = BuggyWorld(SUITE, TAIL), BuggyWorld(SUITE, TAIL)
     world.run_until(lambda: len(world.cases_of("experiment")) == experiments)
@@ -242,6 +245,7 @@ def test_the_bound_on_a_product_is_tight_although_the_bug_needs_a_batch():
     assert finding.trigger.startswith("needs batch > 1 and batch*m*n*k > 4,097;")
 
 
+@pytest.mark.slow
 def test_a_bug_with_many_ways_in_has_a_short_sentence_and_an_entry_for_all_its_failures(write):
     def trigger(case):
         return case.dtype == "int8" and (case.m > 99 or case.n > 99 or case.k > 99 or case.batch > 1 or case.ldd > 50)
@@ -262,6 +266,7 @@ def thin_b(case):
 
 
 @pytest.mark.parametrize(("kinds", "count"), [(("one", "one"), 1), (("one", "two"), 2), ((None, None), 2)])
+@pytest.mark.slow
 def test_triggers_in_one_uncommon_type_are_one_finding_only_if_they_have_one_cause(kinds, count):
     cases = [Case(m=9, n=7, k=1, dtype="int8", trans="TN"), Case(m=9, n=1, k=40, dtype="int8", trans="NT")]
     findings = BuggyWorld(cases, Bug(thin_a, kind=kinds[0]), Bug(thin_b, kind=kinds[1])).run().findings
@@ -274,6 +279,7 @@ def by_its_values(case):
     return int(case.case_id[:4], 16) % 2 == 0
 
 
+@pytest.mark.slow
 def test_bugs_that_the_values_decide_get_loose_triggers_and_stay_apart(write):
     def in_gelu(case):
         return case.has_extreme_inputs and case.activation == "gelu" and by_its_values(case)

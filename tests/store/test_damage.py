@@ -76,6 +76,7 @@ def test_a_resume_runs_again_the_passes_that_a_lost_line_may_have_overturned(tmp
     assert (summarise(plan, history).exit_code, Scheduler(plan, history).is_done) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_damaged_run_can_be_shown_listed_and_made_whole_by_a_resume(write, tmp_path):
     suite = write("s.yaml", "cases: [{name: a, size: [9, 8, 8]}, {name: b, size: [8, 8, 8]}]")
     assert run_farm("submit", "--suite", suite, "--no-timing", "--out", "runs/one").exit_code == 0

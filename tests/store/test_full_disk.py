@@ -101,6 +101,7 @@ def test_a_plan_that_did_not_fit_can_be_written_again(tmp_path, size_bytes):
     assert (tmp_path / "journal.jsonl").read_bytes() == LINE
 
 
+@pytest.mark.slow
 def test_a_submit_that_was_killed_in_its_plan_can_be_repeated(write):
     submit = ("submit", "--suite", write("s.yaml", "cases: [{size: [8, 8, 8]}]"), "--no-timing", "--out", "run")
     killed_after(300, *submit)

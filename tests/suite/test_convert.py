@@ -43,6 +43,7 @@ def _without_source(entry):
     return entry.name, entry.case.case_id, entry.archs, entry.hints, entry.category
 
 
+@pytest.mark.slow
 def test_conditions_on_includes_are_kept_when_they_are_flattened(write):
     write("leaf.yaml", "cases: [{size: [1, 1, 1], calls: 2}, {size: [2, 2, 2], arch: [cdna, 'gfx11*', cpu, sm90]}]")
     write("middle.yaml", "include: [{suite: leaf, arch: [gfx94x, navi], except_arch: gfx1201}]")

@@ -41,6 +41,7 @@ def test_the_known_holes_are_closed(suite, arch):
 
 
 @pytest.mark.parametrize("arch", ["cpu", "gfx942", "gfx950", "gfx1100", "sm90", "sm100"])
+@pytest.mark.slow
 def test_no_possible_pair_is_left_untried(suite, arch):
     assert coverage_of(runnable(suite, arch), arch).missing_pairs == []
 

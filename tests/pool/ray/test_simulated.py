@@ -17,6 +17,7 @@ cases:
 """
 
 
+@pytest.mark.slow
 def test_archs_run_side_by_side_on_nodes_that_stay_on_loopback(write, tmp_path):
     require_no_network()
     strace = shutil.which("strace") or pytest.skip("needs: apt-get install strace")
@@ -42,6 +43,7 @@ def test_archs_run_side_by_side_on_nodes_that_stay_on_loopback(write, tmp_path):
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
+@pytest.mark.slow
 def test_a_killed_submitter_leaves_no_process(write):
     require_no_network()
     started = start_farm("submit", "--suite", "all", "--simulate", "--workers", 1, "--out", write("x", "") + "-run")
