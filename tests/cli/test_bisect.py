@@ -11,7 +11,7 @@ from farm.base.defaults import ASSUMED
 from farm.gemm.case import Case
 from farm.kernels.builds import cannot_start
 from tests.support.c_libraries import EXAMPLES
-from tests.support.commands import BIN, Started, invoke, read_summary, run_farm
+from tests.support.commands import BIN, Started, invoke, read_summary, run_farm, start_farm
 from tests.support.library_builds import KERNEL, SUITE, make_build, source_of
 from tests.support.timed_world import TimedWorld
 
@@ -27,7 +27,7 @@ def flags(write):
 def test_it_names_the_right_one_of_eight_builds(flags, fault, first_bad, case):
     builds = [make_build(f"b{number}", **{fault: number >= first_bad}) for number in range(8)]
     Path("b3/libmine.so").write_text("the build failed")
-    ran = run_farm("bisect", *flags, "--vary", "LD_LIBRARY_PATH", *builds, "--json")
+    ran = start_farm("bisect", *flags, "--vary", "LD_LIBRARY_PATH", *builds, "--json").finish(timeout_s=840)
     found = json.loads(ran.stdout)
     assert (ran.exit_code, found["first_bad"]) == (0, f"b{first_bad}"), ran.output
     assert [one["name"] for one in found["regressions"]] == [case]
