@@ -13,7 +13,7 @@ from farm.kernels.spec import without_build
 from farm.record.attempt import Verdict
 from farm.report.findings.hunt import hunt_paths, hunt_text, replay_notes
 from farm.results.compare.types import Change
-from farm.results.summary.triage import symptom_detail
+from farm.results.summary.triage import symptom_with_numbers
 from farm.results.summary.types import Counts, FailureGroup, PathCoverage, Result, Summary, Workload
 from farm.store.runs import work_of
 
@@ -241,8 +241,7 @@ def group_title(group: FailureGroup, summary: Summary) -> str:
 
 def _symptom_text(group: FailureGroup, summary: Summary) -> str:
     """Give a symptom with the smallest case's numbers. The group's own has an N for each, which reads as a size."""
-    smallest = summary.smallest_of(group)
-    own = ": ".join(filter(None, (smallest.verdict, symptom_detail(smallest))))
+    own = symptom_with_numbers(summary.smallest_of(group))
     return own if own == group.symptom or group.size == 1 else f"{own}, in the smallest"
 
 

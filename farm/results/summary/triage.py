@@ -12,7 +12,11 @@ from farm.results.summary.types import FailureGroup, Result
 
 def symptom_of(result: Result) -> str:
     """Describe the failure without its numbers, which differ from case to case."""
-    return ": ".join(filter(None, (result.verdict, without_numbers(symptom_detail(result)))))
+    return without_numbers(symptom_with_numbers(result))
+
+
+def symptom_with_numbers(result: Result) -> str:
+    return ": ".join(filter(None, (result.verdict, symptom_detail(result))))
 
 
 def symptom_detail(result: Result) -> str:

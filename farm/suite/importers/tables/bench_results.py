@@ -9,13 +9,12 @@ import re
 from farm.suite.importers.record_case import Record, is_on
 from farm.suite.importers.records import READ_KEYS, usual_spelling
 from farm.suite.importers.rows import Cells, Row
-from farm.suite.importers.tables.columns import Columns
+from farm.suite.importers.tables.columns import TRANSPOSE_ALIASES, Columns
 from farm.suite.importers.tables.family import Family, NotAGemm
 from farm.suite.importers.tables.sheet import Sheet
 from farm.suite.supplied import COLUMN, ORDER
 
 _ROCBLAS, _HIPBLASLT = "rocblas_gflops", "hipblaslt_gflops"
-_REWORDED = {"trans_a": "transa", "trans_b": "transb"}
 _COMPLEX = re.compile(r"\(\s*([^:,\s]+)\s*[:,]\s*([^:,\s]+)\s*\)")  # rocblas-bench prints 1 + 2i as (1: 2)
 _GEMM_FUNCTION = re.compile(r"matmul|(rocblas_)?[hsdcz]?gemm(_\w+)?")
 
@@ -26,7 +25,7 @@ def has_records(sheet: Sheet) -> bool:
 
 def _titles_as_printed(sheet: Sheet) -> list[str]:
     """Return the titles as a bench prints them, if someone has since written `Trans A` for `transA`."""
-    return [_REWORDED.get(title, title) for title in sheet.titles] if _recognises(sheet) else sheet.titles
+    return [TRANSPOSE_ALIASES.get(title, title) for title in sheet.titles] if _recognises(sheet) else sheet.titles
 
 
 def record_columns(sheet: Sheet) -> Columns:

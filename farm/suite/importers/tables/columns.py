@@ -8,9 +8,10 @@ from farm.suite.supplied import ORDER
 from farm.suite.sweep import ENTRY_KEYS, meant_key
 from farm.suite.yaml_tree import Place, did_you_mean
 
+TRANSPOSE_ALIASES = {"trans_a": "transa", "trans_b": "transb"}
 _ALIASES = {"batch_count": "batch", "batch_size": "batch", "b": "batch", "layout": "trans", "transpose": "trans"}
 _ALIASES |= {"type": "dtype", "data_type": "dtype", "datatype": "dtype", "precision": "dtype", "a_type": "dtype"}
-_ALIASES |= {"b_type": "b_dtype", "d_type": "out_dtype", "trans_a": "transa", "trans_b": "transb"}
+_ALIASES |= {"b_type": "b_dtype", "d_type": "out_dtype", **TRANSPOSE_ALIASES}
 _ALIASES |= {"bias_vector": "bias", "activation_type": "activation", "call_count": "calls", "count": "calls"}
 _ALIASES |= {"rotating": "rotating_mib"}
 _COLUMNS = (*(key for key in ENTRY_KEYS if key not in ("size", "foreign")), "transa", "transb")
